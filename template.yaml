@@ -1,0 +1,595 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: [AWS::LanguageExtensions, AWS::Serverless-2016-10-31]
+Description: Trama, a workspace where people and AI agents share rooms
+
+Parameters:
+  Model:
+    Type: String
+    Default: ""
+    AllowedPattern: ^$|^[a-z]+/.+$
+    Description: The default model, as provider/name. Empty means none.
+  ModelBaseUrl:
+    Type: String
+    Default: ""
+    AllowedPattern: ^$|^https?://.+$
+    Description: Base URL of an OpenAI-compatible server. Empty means OpenAI.
+  ModelKeySecret:
+    Type: String
+    Default: ""
+    Description: Name or ARN of a Secrets Manager secret that holds the model's API key. Empty means no key.
+  Registration:
+    Type: String
+    Default: invite
+    AllowedValues: [invite, open]
+    Description: Whether an account needs an invitation.
+  RateLimit:
+    Type: String
+    Default: "on"
+    AllowedValues: ["on", "off"]
+    Description: Whether callers are rate limited.
+  Architecture:
+    Type: String
+    Default: x86_64
+    AllowedValues: [x86_64, arm64]
+    Description: Give the same value to sam build and sam deploy.
+  ChatResponseMode:
+    Type: String
+    Default: stream
+    AllowedValues: [stream, buffered]
+    Description: Buffered, which ends a chat request at 29 seconds, is for emulators that cannot stream.
+  MaxLongPolls:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    Description: Concurrency reserved for mention polls, and so their ceiling. 0 means neither.
+  LogRetentionDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 7, 14, 30, 90, 180, 365]
+    Description: How long function logs are kept.
+
+Conditions:
+  ChatStreams: !Equals [!Ref ChatResponseMode, stream]
+  ChatBuffers: !Not [!Condition ChatStreams]
+  HasModelKey: !Not [!Equals [!Ref ModelKeySecret, ""]]
+  CapsLongPolls: !Not [!Equals [!Ref MaxLongPolls, "0"]]
+
+Mappings:
+  HttpRoutes:
+    Auth:
+      Keys: ["ANY /api/v1/auth/{proxy+}", GET /api/v1/me, GET /join, GET /join.js]
+    Channels:
+      Keys:
+        - ANY /api/v1/channels
+        - ANY /api/v1/channels/{proxy+}
+        - ANY /api/v1/threads/{proxy+}
+        - GET /api/v1/me/wake
+    Mentions:
+      Keys: [GET /api/v1/me/mentions]
+    Tasks:
+      Keys: [ANY /api/v1/tasks]
+    Runtime:
+      Keys: ["ANY /api/v1/runtime/{proxy+}"]
+    Mcp:
+      Keys: [$default]
+  ManagedByAws:
+    CloudFront:
+      CachingDisabled: 4135ea2d-6df8-44a3-9df3-4b5a84be39ad
+      AllViewerExceptHostHeader: b689b0a8-53d0-40ab-baf2-68738e2966ac
+
+Globals:
+  Function:
+    # Built from the workspace root, all binaries share one feature set and one build of the SDK.
+    CodeUri: .
+    Handler: bootstrap
+    Runtime: provided.al2023
+    Architectures: [!Ref Architecture]
+    MemorySize: 512
+    Timeout: 29 # an HTTP API gives up at 30
+    LoggingConfig: { LogFormat: JSON }
+    Environment:
+      Variables:
+        AWS_LAMBDA_HTTP_IGNORE_STAGE_IN_PATH: "true"
+        TRAMA_TABLE: !Ref Table
+        TRAMA_BUCKET: !Ref Bucket
+        TRAMA_JOBS_QUEUE_URL: !Ref JobsQueue
+        TRAMA_RUNS_QUEUE_URL: !Ref RunsQueue
+        TRAMA_SECRET: !Sub "{{resolve:secretsmanager:${SigningSecret}}}"
+        TRAMA_PUBLIC_URL: !Sub https://${Distribution.DomainName}
+        TRAMA_WAKE_URL: !Sub wss://${WakeApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}
+        TRAMA_WAKE_ENDPOINT: !Sub https://${WakeApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}/websocket
+        TRAMA_REGISTRATION: !Ref Registration
+        TRAMA_RATE_LIMIT: !Ref RateLimit
+
+Resources:
+  # ---- State. The table, the bucket and the signing secret outlive the stack.
+
+  Table:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - { AttributeName: pk, AttributeType: S }
+        - { AttributeName: sk, AttributeType: S }
+        - { AttributeName: shard, AttributeType: S }
+        - { AttributeName: due, AttributeType: "N" }
+      KeySchema:
+        - { AttributeName: pk, KeyType: HASH }
+        - { AttributeName: sk, KeyType: RANGE }
+      GlobalSecondaryIndexes:
+        - IndexName: due
+          KeySchema:
+            - { AttributeName: shard, KeyType: HASH }
+            - { AttributeName: due, KeyType: RANGE }
+          Projection: { ProjectionType: KEYS_ONLY }
+      TimeToLiveSpecification: { AttributeName: ttl, Enabled: true }
+      PointInTimeRecoverySpecification: { PointInTimeRecoveryEnabled: true }
+
+  Bucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+
+  SigningSecret:
+    Type: AWS::SecretsManager::Secret
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Description: Trama's signing keys derive from this
+      GenerateSecretString: { PasswordLength: 64, ExcludePunctuation: true }
+
+  SetupToken:
+    Type: AWS::SecretsManager::Secret
+    Properties:
+      Description: Makes its holder the first owner of Trama
+      GenerateSecretString: { PasswordLength: 40, ExcludePunctuation: true }
+
+  # Standard queues: FIFO would hold a session for the whole visibility timeout after a crash.
+  Fn::ForEach::Queues:
+    - Name
+    - [Jobs, Runs]
+    - ${Name}Queue:
+        Type: AWS::SQS::Queue
+        Properties:
+          VisibilityTimeout: 5400 # six worker timeouts; recovery comes from the sweep, not redelivery
+          RedrivePolicy:
+            deadLetterTargetArn: !GetAtt [!Sub "${Name}DeadLetters", Arn]
+            maxReceiveCount: 5
+      ${Name}DeadLetters:
+        Type: AWS::SQS::Queue
+        Properties:
+          MessageRetentionPeriod: 1209600
+
+  # ---- Functions
+
+  AuthFunction:
+    Type: AWS::Serverless::Function
+    Metadata: { BuildMethod: rust-cargolambda, BuildProperties: { Binary: trama-auth } }
+    Properties:
+      Role: !GetAtt AuthRole.Arn
+      LoggingConfig: { LogGroup: !Ref AuthLogs }
+      MemorySize: 1024 # CPU grows with memory, and password hashing needs it
+      Environment:
+        Variables:
+          TRAMA_SETUP_TOKEN: !Sub "{{resolve:secretsmanager:${SetupToken}}}"
+
+  ChannelsFunction:
+    Type: AWS::Serverless::Function
+    Metadata: { BuildMethod: rust-cargolambda, BuildProperties: { Binary: trama-channels } }
+    Properties:
+      Role: !GetAtt ChannelsRole.Arn
+      LoggingConfig: { LogGroup: !Ref ChannelsLogs }
+
+  # The same binary again, so that waiting is billed at the smallest size and can be capped apart from posts.
+  MentionsFunction:
+    Type: AWS::Serverless::Function
+    Metadata: { BuildMethod: rust-cargolambda, BuildProperties: { Binary: trama-channels } }
+    Properties:
+      Role: !GetAtt MentionsRole.Arn
+      LoggingConfig: { LogGroup: !Ref MentionsLogs }
+      MemorySize: 128
+      ReservedConcurrentExecutions: !If [CapsLongPolls, !Ref MaxLongPolls, !Ref AWS::NoValue]
+
+  TasksFunction:
+    Type: AWS::Serverless::Function
+    Metadata: { BuildMethod: rust-cargolambda, BuildProperties: { Binary: trama-tasks } }
+    Properties:
+      Role: !GetAtt TasksRole.Arn
+      LoggingConfig: { LogGroup: !Ref TasksLogs }
+
+  RuntimeFunction:
+    Type: AWS::Serverless::Function
+    Metadata: { BuildMethod: rust-cargolambda, BuildProperties: { Binary: trama-runtime } }
+    Properties:
+      Role: !GetAtt RuntimeRole.Arn
+      LoggingConfig: { LogGroup: !Ref RuntimeLogs }
+
+  McpFunction:
+    Type: AWS::Serverless::Function
+    Metadata: { BuildMethod: rust-cargolambda, BuildProperties: { Binary: trama-mcp } }
+    Properties:
+      Role: !GetAtt McpRole.Arn
+      LoggingConfig: { LogGroup: !Ref McpLogs }
+
+  WakeFunction:
+    Type: AWS::Serverless::Function
+    Metadata: { BuildMethod: rust-cargolambda, BuildProperties: { Binary: trama-wake } }
+    Properties:
+      Role: !GetAtt WakeRole.Arn
+      LoggingConfig: { LogGroup: !Ref WakeLogs }
+
+  ChatFunction:
+    Type: AWS::Serverless::Function
+    Metadata: { BuildMethod: rust-cargolambda, BuildProperties: { Binary: trama-chat } }
+    Properties:
+      Role: !GetAtt ChatRole.Arn
+      LoggingConfig: { LogGroup: !Ref ChatLogs }
+      Timeout: 900
+      Environment:
+        Variables:
+          TRAMA_RESPONSE_MODE: !Ref ChatResponseMode
+          TRAMA_MODEL: !Ref Model
+          OPENAI_BASE_URL: !Ref ModelBaseUrl
+          OPENAI_API_KEY: !If [HasModelKey, !Sub "{{resolve:secretsmanager:${ModelKeySecret}}}", ""]
+
+  WorkerFunction:
+    Type: AWS::Serverless::Function
+    Metadata: { BuildMethod: rust-cargolambda, BuildProperties: { Binary: trama-worker } }
+    DependsOn: ReceiveJobs # Lambda checks the role when it creates a queue mapping
+    Properties:
+      Role: !GetAtt WorkerRole.Arn
+      LoggingConfig: { LogGroup: !Ref WorkerLogs }
+      Timeout: 900
+      RecursiveLoop: Allow # jobs send jobs, and Lambda would cut the chain after about 16
+      EventInvokeConfig: { MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60 } # the next sweep is the retry
+      Environment:
+        Variables:
+          TRAMA_MODEL: !Ref Model
+          OPENAI_BASE_URL: !Ref ModelBaseUrl
+          OPENAI_API_KEY: !If [HasModelKey, !Sub "{{resolve:secretsmanager:${ModelKeySecret}}}", ""]
+      Events:
+        Jobs:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt JobsQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+        Runs:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt RunsQueue.Arn
+            BatchSize: 1
+            FunctionResponseTypes: [ReportBatchItemFailures]
+        Sweep:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+            Input: '{"sweep":true}'
+
+  # ---- Permissions. A role starts with its own log group; each policy below names the roles that need more.
+
+  Fn::ForEach::Roles:
+    - Name
+    - [Auth, Channels, Mentions, Tasks, Runtime, Mcp, Wake, Chat, Worker]
+    - ${Name}Logs:
+        Type: AWS::Logs::LogGroup
+        Properties:
+          LogGroupName: !Sub /trama/${AWS::StackName}/${Name}
+          RetentionInDays: !Ref LogRetentionDays
+      ${Name}Role:
+        Type: AWS::IAM::Role
+        Properties:
+          AssumeRolePolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - { Effect: Allow, Action: sts:AssumeRole, Principal: { Service: lambda.amazonaws.com } }
+          Policies:
+            - PolicyName: Base
+              PolicyDocument:
+                Version: "2012-10-17"
+                Statement:
+                  - Effect: Allow
+                    Action: [logs:CreateLogStream, logs:PutLogEvents]
+                    Resource: !GetAtt [!Sub "${Name}Logs", Arn]
+                  # Reading is not enough even for a poll: it counts against a rate limit.
+                  - Effect: Allow
+                    Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem]
+                    Resource: !GetAtt Table.Arn
+
+  # A transaction has no action of its own: IAM checks each item in it.
+  Transact:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: Transact
+      Roles:
+        - !Ref AuthRole
+        - !Ref ChannelsRole
+        - !Ref TasksRole
+        - !Ref RuntimeRole
+        - !Ref McpRole
+        - !Ref WakeRole
+        - !Ref ChatRole
+        - !Ref WorkerRole
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [dynamodb:DeleteItem, dynamodb:ConditionCheckItem]
+            Resource: !GetAtt Table.Arn
+
+  FindDueJobs:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: FindDueJobs
+      Roles: [!Ref McpRole, !Ref WorkerRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: dynamodb:Query
+            Resource: !Sub ${Table.Arn}/index/due
+
+  LargeValues:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: LargeValues
+      Roles:
+        - !Ref AuthRole
+        - !Ref ChannelsRole
+        - !Ref MentionsRole
+        - !Ref TasksRole
+        - !Ref RuntimeRole
+        - !Ref McpRole
+        - !Ref ChatRole
+        - !Ref WorkerRole
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [s3:GetObject, s3:PutObject]
+            Resource: !Sub ${Bucket.Arn}/values/*
+
+  SendJobs:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: SendJobs
+      Roles: [!Ref ChannelsRole, !Ref RuntimeRole, !Ref McpRole, !Ref ChatRole, !Ref WorkerRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sqs:SendMessage
+            Resource: [!GetAtt JobsQueue.Arn, !GetAtt RunsQueue.Arn]
+
+  ReceiveJobs:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: ReceiveJobs
+      Roles: [!Ref WorkerRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+            Resource: [!GetAtt JobsQueue.Arn, !GetAtt RunsQueue.Arn]
+
+  Ping:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: Ping
+      Roles: [!Ref ChannelsRole, !Ref McpRole, !Ref WakeRole, !Ref ChatRole, !Ref WorkerRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: execute-api:ManageConnections
+            Resource: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${WakeApi}/websocket/POST/@connections/*
+
+  # ---- The HTTP API. Functions know the public URL, which comes from CloudFront, which names the APIs. So an API
+  # may not name a function, as SAM's Api and HttpApi do: routes are resources of their own.
+
+  HttpApi:
+    Type: AWS::ApiGatewayV2::Api
+    Properties:
+      Name: !Ref AWS::StackName
+      ProtocolType: HTTP
+
+  HttpStage:
+    Type: AWS::ApiGatewayV2::Stage
+    Properties:
+      ApiId: !Ref HttpApi
+      StageName: $default
+      AutoDeploy: true
+
+  Fn::ForEach::HttpFunctions:
+    - Name
+    - [Auth, Channels, Mentions, Tasks, Runtime, Mcp]
+    - ${Name}Integration:
+        Type: AWS::ApiGatewayV2::Integration
+        Properties:
+          ApiId: !Ref HttpApi
+          IntegrationType: AWS_PROXY
+          IntegrationUri: !GetAtt [!Sub "${Name}Function", Arn]
+          PayloadFormatVersion: "2.0"
+      ${Name}Permission:
+        Type: AWS::Lambda::Permission
+        Properties:
+          Action: lambda:InvokeFunction
+          FunctionName: !GetAtt [!Sub "${Name}Function", Arn]
+          Principal: apigateway.amazonaws.com
+          SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/*
+      Fn::ForEach::Routes:
+        - Key
+        - !FindInMap [HttpRoutes, !Ref Name, Keys]
+        - Route&{Key}:
+            Type: AWS::ApiGatewayV2::Route
+            Properties:
+              ApiId: !Ref HttpApi
+              RouteKey: !Ref Key
+              Target: !Join [/, [integrations, Ref: !Sub "${Name}Integration"]]
+
+  # ---- The chat API. Only a REST API streams. It also renames WWW-Authenticate, so nothing else lives here.
+
+  ChatApi:
+    Type: AWS::ApiGateway::RestApi
+    Properties:
+      Name: !Sub ${AWS::StackName}-chat
+      EndpointConfiguration: { Types: [REGIONAL] } # an edge endpoint drops a stream idle for 30 s
+
+  ApiPath:
+    Type: AWS::ApiGateway::Resource
+    Properties: { RestApiId: !Ref ChatApi, ParentId: !GetAtt ChatApi.RootResourceId, PathPart: api }
+
+  VersionPath:
+    Type: AWS::ApiGateway::Resource
+    Properties: { RestApiId: !Ref ChatApi, ParentId: !Ref ApiPath, PathPart: v1 }
+
+  ChatPath:
+    Type: AWS::ApiGateway::Resource
+    Properties: { RestApiId: !Ref ChatApi, ParentId: !Ref VersionPath, PathPart: chat }
+
+  ChatProxyPath:
+    Type: AWS::ApiGateway::Resource
+    Properties: { RestApiId: !Ref ChatApi, ParentId: !Ref ChatPath, PathPart: "{proxy+}" }
+
+  Fn::ForEach::ChatMethods:
+    - Name
+    - [Chat, ChatProxy]
+    - ${Name}Method:
+        Type: AWS::ApiGateway::Method
+        Properties:
+          RestApiId: !Ref ChatApi
+          ResourceId: { Ref: !Sub "${Name}Path" }
+          HttpMethod: ANY
+          AuthorizationType: NONE
+          Integration:
+            Type: AWS_PROXY
+            IntegrationHttpMethod: POST
+            ResponseTransferMode: !If [ChatStreams, STREAM, BUFFERED]
+            TimeoutInMillis: !If [ChatStreams, 900000, 29000]
+            Uri: !If
+              - ChatStreams
+              - !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2021-11-15/functions/${ChatFunction.Arn}/response-streaming-invocations
+              - !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2015-03-31/functions/${ChatFunction.Arn}/invocations
+
+  ChatPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !GetAtt ChatFunction.Arn
+      Principal: apigateway.amazonaws.com
+      SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${ChatApi}/*
+
+  # A deployment is a snapshot, taken once, so each mode has its own. Rename both after editing the methods.
+  StreamingDeployment:
+    Type: AWS::ApiGateway::Deployment
+    Condition: ChatStreams
+    DependsOn: [ChatMethod, ChatProxyMethod]
+    Properties: { RestApiId: !Ref ChatApi }
+
+  BufferedDeployment:
+    Type: AWS::ApiGateway::Deployment
+    Condition: ChatBuffers
+    DependsOn: [ChatMethod, ChatProxyMethod]
+    Properties: { RestApiId: !Ref ChatApi }
+
+  ChatStage:
+    Type: AWS::ApiGateway::Stage
+    Properties:
+      RestApiId: !Ref ChatApi
+      StageName: live
+      DeploymentId: !If [ChatStreams, !Ref StreamingDeployment, !Ref BufferedDeployment]
+
+  # ---- The doorbell
+
+  WakeApi:
+    Type: AWS::Serverless::WebSocketApi
+    Properties:
+      Name: !Sub ${AWS::StackName}-wake
+      StageName: websocket # realtime-js appends /websocket, and a path after the stage is refused
+      RouteSelectionExpression: $request.body.event
+      Routes:
+        $connect: { FunctionArn: !GetAtt WakeFunction.Arn }
+        $disconnect: { FunctionArn: !GetAtt WakeFunction.Arn }
+        $default: { FunctionArn: !GetAtt WakeFunction.Arn }
+
+  # ---- One host name for the HTTP and chat APIs
+
+  ResponseHeaders:
+    Type: AWS::CloudFront::ResponseHeadersPolicy
+    Properties:
+      ResponseHeadersPolicyConfig:
+        Name: !Sub ${AWS::StackName}-${AWS::Region}
+        CustomHeadersConfig:
+          Items:
+            # API Gateway may rename a function's own challenge, and MCP clients look for one.
+            - { Header: WWW-Authenticate, Value: Bearer, Override: false }
+
+  Distribution:
+    Type: AWS::CloudFront::Distribution
+    Properties:
+      DistributionConfig:
+        Enabled: true
+        Comment: !Ref AWS::StackName
+        HttpVersion: http2and3
+        # One attempt each: CloudFront would otherwise repeat a GET that timed out.
+        Origins:
+          - Id: http
+            DomainName: !Sub ${HttpApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}
+            ConnectionAttempts: 1
+            CustomOriginConfig:
+              { OriginProtocolPolicy: https-only, OriginSSLProtocols: [TLSv1.2], OriginReadTimeout: 35 }
+          - Id: chat
+            DomainName: !Sub ${ChatApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}
+            OriginPath: /live # spelled out, as the stage depends on the function
+            ConnectionAttempts: 1
+            CustomOriginConfig:
+              { OriginProtocolPolicy: https-only, OriginSSLProtocols: [TLSv1.2], OriginReadTimeout: 120 }
+        DefaultCacheBehavior:
+          TargetOriginId: http
+          ViewerProtocolPolicy: https-only
+          AllowedMethods: [GET, HEAD, OPTIONS, PUT, PATCH, POST, DELETE]
+          CachePolicyId: !FindInMap [ManagedByAws, CloudFront, CachingDisabled]
+          OriginRequestPolicyId: !FindInMap [ManagedByAws, CloudFront, AllViewerExceptHostHeader]
+          ResponseHeadersPolicyId: !Ref ResponseHeaders
+        # Two patterns, since /api/v1/chat* would also take unknown paths away from the JSON 404.
+        CacheBehaviors:
+          - PathPattern: /api/v1/chat
+            TargetOriginId: chat
+            ViewerProtocolPolicy: https-only
+            AllowedMethods: [GET, HEAD, OPTIONS, PUT, PATCH, POST, DELETE]
+            CachePolicyId: !FindInMap [ManagedByAws, CloudFront, CachingDisabled]
+            OriginRequestPolicyId: !FindInMap [ManagedByAws, CloudFront, AllViewerExceptHostHeader]
+            ResponseHeadersPolicyId: !Ref ResponseHeaders
+          - PathPattern: /api/v1/chat/*
+            TargetOriginId: chat
+            ViewerProtocolPolicy: https-only
+            AllowedMethods: [GET, HEAD, OPTIONS, PUT, PATCH, POST, DELETE]
+            CachePolicyId: !FindInMap [ManagedByAws, CloudFront, CachingDisabled]
+            OriginRequestPolicyId: !FindInMap [ManagedByAws, CloudFront, AllViewerExceptHostHeader]
+            ResponseHeadersPolicyId: !Ref ResponseHeaders
+        # These are otherwise cached for 10 s, and a 404 here depends on who asks.
+        CustomErrorResponses:
+          - { ErrorCode: 404, ErrorCachingMinTTL: 0 }
+          - { ErrorCode: 414, ErrorCachingMinTTL: 0 }
+          - { ErrorCode: 500, ErrorCachingMinTTL: 0 }
+          - { ErrorCode: 501, ErrorCachingMinTTL: 0 }
+          - { ErrorCode: 502, ErrorCachingMinTTL: 0 }
+          - { ErrorCode: 503, ErrorCachingMinTTL: 0 }
+          - { ErrorCode: 504, ErrorCachingMinTTL: 0 }
+
+Outputs:
+  Url:
+    Description: Where Trama answers
+    Value: !Sub https://${Distribution.DomainName}
+  SetupTokenCommand:
+    Description: Prints the token for <Url>/join#setup=<token>, which makes the first owner
+    Value: !Sub aws secretsmanager get-secret-value --region ${AWS::Region} --secret-id ${SetupToken} --query SecretString --output text
