@@ -1,0 +1,110 @@
+//! Running on Lambda: the context from the function's environment, and the loop that serves a router.
+
+mod doorbell;
+mod queue;
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use anyhow::ensure;
+use aws_sdk_dynamodb::config::{
+    BehaviorVersion, Credentials, Region, SharedCredentialsProvider, timeout::TimeoutConfig,
+};
+use aws_smithy_async::rt::sleep::TokioSleep;
+use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
+use aws_types::SdkConfig;
+use axum::Router;
+use object_store::{ObjectStore, aws::AmazonS3Builder};
+use tracing_subscriber::{fmt, prelude::*};
+
+pub use doorbell::{Gateway, GatewayDoorbell};
+pub use queue::SqsQueue;
+
+use crate::{
+    Context, Ctx, Error, http,
+    secrets::Signer,
+    settings::{Settings, Variables},
+    store::Store,
+    time::Time,
+};
+
+pub struct Function {
+    pub ctx: Ctx,
+    pub gateway: Arc<Gateway>,
+    variables: Variables,
+}
+
+impl Function {
+    /// Sets up logging and the clients. Nothing here touches the network.
+    pub fn start() -> anyhow::Result<Self> {
+        tracing_subscriber::registry().with(fmt::layer().json().flatten_event(true)).with(crate::log_filter()).init();
+        let variables = Variables::of_process();
+        let sdk = sdk_config(&variables)?;
+        let secret = variables.require("TRAMA_SECRET")?;
+        ensure!(secret.len() >= 32, "TRAMA_SECRET must have at least 32 characters");
+        let store = Store::new((&sdk).into(), &variables.require("TRAMA_TABLE")?, bucket(&variables)?, None);
+        let gateway = Arc::new(Gateway::new(&sdk, variables.require("TRAMA_WAKE_ENDPOINT")?));
+        let clock = Arc::new(Time::system);
+        let ctx = Arc::new(Context {
+            queue: Arc::new(SqsQueue::new(&sdk, &variables)?),
+            doorbell: Arc::new(GatewayDoorbell {
+                store: store.clone(),
+                gateway: gateway.clone(),
+                clock: clock.clone(),
+            }),
+            signer: Signer::new(&secret.into()),
+            settings: Settings::read(&variables, None)?,
+            outbound: Default::default(),
+            store,
+            clock,
+        });
+        Ok(Self { ctx, gateway, variables })
+    }
+
+    /// Answers API Gateway's events for as long as Lambda sends them.
+    pub async fn serve(self, router: impl FnOnce(&Ctx) -> Router) -> anyhow::Result<()> {
+        let router = http::finish(router(&self.ctx), &self.ctx);
+        let served = match self.variables.chooses("TRAMA_RESPONSE_MODE", "stream", "buffered")? {
+            true => lambda_http::run_with_streaming_response(router).await,
+            false => lambda_http::run(router).await,
+        };
+        served.map_err(anyhow::Error::from_boxed)
+    }
+}
+
+/// Lambda puts the role's credentials in the environment, so the SDK's search for them is not needed.
+fn sdk_config(variables: &Variables) -> anyhow::Result<SdkConfig> {
+    let (id, key) = (variables.require("AWS_ACCESS_KEY_ID")?, variables.require("AWS_SECRET_ACCESS_KEY")?);
+    let credentials = Credentials::new(id, key, variables.get("AWS_SESSION_TOKEN"), None, "lambda");
+    let https = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::AwsLc)).build_https();
+    let timeouts = TimeoutConfig::builder()
+        .connect_timeout(Duration::from_secs(2))
+        .operation_attempt_timeout(Duration::from_secs(5));
+    let mut config = SdkConfig::builder()
+        .behavior_version(BehaviorVersion::latest())
+        .region(Region::new(variables.require("AWS_REGION")?))
+        .credentials_provider(SharedCredentialsProvider::new(credentials))
+        .http_client(https)
+        .sleep_impl(TokioSleep::new())
+        .timeout_config(timeouts.build());
+    config.set_endpoint_url(variables.get("AWS_ENDPOINT_URL"));
+    Ok(config.build())
+}
+
+/// Few requests need the bucket, so its client is built by the first that does.
+fn bucket(variables: &Variables) -> anyhow::Result<impl Fn() -> crate::Result<Arc<dyn ObjectStore>> + use<>> {
+    let is_plain = variables.get("AWS_ENDPOINT_URL").is_some_and(|url| url.starts_with("http://"));
+    let builder =
+        AmazonS3Builder::from_env().with_bucket_name(variables.require("TRAMA_BUCKET")?).with_allow_http(is_plain);
+    let built = OnceLock::<Arc<dyn ObjectStore>>::new();
+    Ok(move || match built.get() {
+        Some(bucket) => Ok(bucket.clone()),
+        None => builder
+            .clone()
+            .build()
+            .map(|bucket| built.get_or_init(|| Arc::new(bucket)).clone())
+            .map_err(Error::internal),
+    })
+}

@@ -1,0 +1,70 @@
+//! Writes that stand or fall together, with the jobs and pings that follow from them.
+
+use futures::future::join_all;
+
+use crate::{
+    Ctx, Result,
+    doorbell::Topic,
+    ids::WorkspaceId,
+    job::{self, Claim, Handler, Job, Ticket},
+    store::Write,
+};
+
+#[derive(Default)]
+#[must_use = "nothing is written until the commit is applied"]
+pub struct Commit {
+    writes: Vec<Write>,
+    queued: Vec<Ticket>,
+    inline: Vec<(Claim, Handler)>,
+    pings: Vec<Topic>,
+}
+
+impl Commit {
+    pub fn of(writes: impl IntoIterator<Item = Write>) -> Self {
+        Self { writes: writes.into_iter().collect(), ..Self::default() }
+    }
+
+    pub fn write(&mut self, write: Write) {
+        self.writes.push(write);
+    }
+
+    /// Adds a job for a worker.
+    pub fn queue<J: Job>(&mut self, ctx: &Ctx, workspace: WorkspaceId, job: &J) {
+        let (write, ticket) = job::queued(ctx, workspace, job);
+        self.writes.push(write);
+        self.send(ticket);
+    }
+
+    pub(crate) fn send(&mut self, ticket: Ticket) {
+        self.queued.push(ticket);
+    }
+
+    /// Adds a job that [`Self::apply`] does itself. A worker takes it over if that fails or is cut short.
+    pub fn inline<J: Job>(&mut self, ctx: &Ctx, workspace: WorkspaceId, job: &J, handler: Handler) {
+        let (write, claim) = job::claimed(ctx, workspace, job);
+        self.writes.push(write);
+        self.inline.push((claim, handler));
+    }
+
+    pub fn merge(&mut self, other: Commit) {
+        self.writes.extend(other.writes);
+        self.queued.extend(other.queued);
+        self.inline.extend(other.inline);
+        self.pings.extend(other.pings);
+    }
+
+    pub fn ping(&mut self, topic: Topic) {
+        self.pings.push(topic);
+    }
+
+    /// Fails only if the writes do. What follows them is either retried by the sweep or allowed to be lost.
+    pub async fn apply(self, ctx: &Ctx) -> Result<()> {
+        ctx.store.commit(self.writes).await?;
+        futures::join!(
+            join_all(self.pings.iter().map(|topic| ctx.doorbell.ring(topic))),
+            join_all(self.queued.into_iter().map(|ticket| ticket.send(ctx))),
+            join_all(self.inline.into_iter().map(|(claim, handler)| claim.work(ctx, handler))),
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+//! Serves operations over HTTP. The same router runs in Lambda and in `trama serve`.
+
+pub mod request;
+pub mod response;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    extract::{Request, State},
+    http::HeaderValue,
+    middleware::{self, Next},
+    response::Response,
+    routing::{MethodFilter, on},
+};
+
+use crate::{
+    Ctx, Error, Kind,
+    operation::{Api, Method, Operation, Route},
+    store::meter::{self, Meter},
+};
+
+/// A router for the operations' own routes. Pass it through [`finish`] before serving it.
+pub fn routes<'a>(ctx: &Ctx, operations: impl IntoIterator<Item = &'a Arc<Operation>>) -> Router {
+    let all = operations.into_iter().flat_map(|operation| operation.routes.iter().map(move |route| (operation, route)));
+    all.fold(Router::new(), |router, (operation, route)| mount(router, ctx, operation, route.clone()))
+}
+
+pub fn mount(router: Router, ctx: &Ctx, operation: &Arc<Operation>, route: Route) -> Router {
+    let filter = match route.method {
+        Method::Get => MethodFilter::GET,
+        Method::Post => MethodFilter::POST,
+        Method::Put => MethodFilter::PUT,
+        Method::Patch => MethodFilter::PATCH,
+        Method::Delete => MethodFilter::DELETE,
+    };
+    let path = route.path.clone();
+    let endpoint = Arc::new(Endpoint { ctx: ctx.clone(), operation: operation.clone(), route });
+    router.route(&path, on(filter, move |request| async move { endpoint.serve(request).await }))
+}
+
+struct Endpoint {
+    ctx: Ctx,
+    operation: Arc<Operation>,
+    route: Route,
+}
+
+impl Endpoint {
+    async fn serve(&self, request: Request) -> Response {
+        let Self { ctx, operation, route } = self;
+        let reply = async { operation.call(ctx, request::read(ctx, operation, route, request).await?).await };
+        match reply.await {
+            Ok(reply) => response::success(route, reply),
+            Err(error) => response::failure_on(route, error),
+        }
+    }
+}
+
+/// Adds what every response needs, and JSON answers for paths and methods that nothing serves.
+pub fn finish(router: Router, ctx: &Ctx) -> Router {
+    let refuse = |kind, message| move || async move { response::failure(Api::Workspace, Error::new(kind, message)) };
+    router
+        .fallback(refuse(Kind::NotFound, "No route has this path"))
+        .method_not_allowed_fallback(refuse(Kind::WrongMethod, "This path does not take this method"))
+        .layer(middleware::from_fn_with_state(ctx.clone(), meter_and_settle))
+}
+
+async fn meter_and_settle(State(ctx): State<Ctx>, request: Request, next: Next) -> Response {
+    let meter = ctx.settings.server_timing.then(Meter::default);
+    let mut response = meter::measure(meter.clone(), next.run(request)).await;
+    // Reads wait too: they may show a write that is not yet on disk.
+    if let Err(error) = ctx.store.settle().await {
+        let api = response.extensions().get().copied().unwrap_or(Api::Workspace);
+        return response::failure(api, error);
+    }
+    if let Some(timing) = meter.and_then(|meter| HeaderValue::try_from(meter.to_string()).ok()) {
+        response.headers_mut().insert("server-timing", timing);
+    }
+    response
+}

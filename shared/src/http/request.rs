@@ -1,0 +1,112 @@
+//! Turns an HTTP request into a [`Call`].
+
+use axum::{
+    RequestPartsExt,
+    body::{Body, HttpBody},
+    extract::{RawPathParams, Request},
+    http::{HeaderMap, header::AUTHORIZATION},
+};
+use http_body_util::BodyExt;
+use serde_json::Value;
+
+use crate::{
+    Context, Error, Kind, Result,
+    input::clip,
+    operation::{Call, Operation, Route},
+    principal::{Proof, missing_token},
+};
+
+pub const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
+/// An oversize body is read and dropped up to here: many clients hear no answer until they have sent it all.
+const MAX_DRAINED_BYTES: usize = 8 * MAX_BODY_BYTES;
+const MAX_JSON_DEPTH: usize = 64;
+const MAX_CLIENT_NAME: usize = 80;
+
+pub(super) async fn read(ctx: &Context, operation: &Operation, route: &Route, request: Request) -> Result<Call> {
+    let (mut parts, body) = request.into_parts();
+    let mut call = Call {
+        client: client(&parts.headers),
+        retry_key: header(&parts.headers, "idempotency-key"),
+        ..Call::default()
+    };
+    if !operation.is_public {
+        call.proof = Some(proof(ctx, &parts.headers)?);
+    }
+    if route.method.has_body() {
+        match json_body(body).await? {
+            Some(Value::Object(fields)) => {
+                call.input.extend(fields.into_iter().map(|(name, value)| (route.field(name), value)))
+            }
+            Some(_) => return Err(Error::invalid("The request body must be a JSON object")),
+            None => {}
+        }
+    } else {
+        let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let given = query.filter(|(_, value)| !value.is_empty());
+        call.input.extend(given.map(|(name, value)| (route.field(name.into()), value.into())));
+    }
+    let in_path: RawPathParams = parts.extract().await.map_err(|_| Error::invalid("The path is not valid UTF-8"))?;
+    call.input.extend(in_path.iter().map(|(name, value)| (route.field(name.into()), value.into())));
+    Ok(call)
+}
+
+fn header(headers: &HeaderMap, name: &str) -> Option<String> {
+    headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).trim().to_owned())
+}
+
+pub fn client(headers: &HeaderMap) -> Option<String> {
+    header(headers, "x-hilos-client").filter(|name| !name.is_empty()).map(|name| clip(&name, MAX_CLIENT_NAME))
+}
+
+pub fn proof(ctx: &Context, headers: &HeaderMap) -> Result<Proof> {
+    let credentials = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
+    let (_, token) =
+        credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(missing_token)?;
+    let workspace = header(headers, "x-workspace-id").map(|id| id.parse()).transpose();
+    Proof::from_bearer(
+        ctx,
+        token.trim(),
+        workspace.map_err(|problem| Error::invalid(format!("x-workspace-id {problem}")))?,
+    )
+}
+
+/// The body's JSON, whatever its `Content-Type` says, or nothing if it is empty.
+pub async fn json_body(body: Body) -> Result<Option<Value>> {
+    let bytes = limited(body).await?;
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    if text.trim_ascii().is_empty() {
+        return Ok(None);
+    }
+    let too_deep = || Error::invalid(format!("The request body is nested more than {MAX_JSON_DEPTH} levels deep"));
+    match serde_json::from_slice(text) {
+        Ok(value) if depth(&value) <= MAX_JSON_DEPTH => Ok(Some(value)),
+        Ok(_) => Err(too_deep()),
+        // The parser has a limit of its own, at twice ours.
+        Err(error) if error.to_string().starts_with("recursion limit") => Err(too_deep()),
+        Err(error) => Err(Error::invalid(format!("The request body is not valid JSON in UTF-8: {error}"))),
+    }
+}
+
+async fn limited(mut body: Body) -> Result<Vec<u8>> {
+    let too_large = || Error::new(Kind::TooLarge, "The request body is larger than the limit of 4 MB");
+    let (mut bytes, mut seen) = (Vec::new(), 0);
+    while seen + body.size_hint().lower() <= MAX_DRAINED_BYTES as u64 {
+        let Some(frame) = body.frame().await else {
+            return if seen <= MAX_BODY_BYTES as u64 { Ok(bytes) } else { Err(too_large()) };
+        };
+        let data = frame.map_err(|_| Error::invalid("The request body was cut short"))?.into_data().unwrap_or_default();
+        seen += data.len() as u64;
+        if seen <= MAX_BODY_BYTES as u64 {
+            bytes.extend_from_slice(&data);
+        }
+    }
+    Err(too_large())
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}

@@ -1,0 +1,69 @@
+//! The two APIs' envelopes.
+
+use axum::{
+    http::{
+        HeaderValue, StatusCode,
+        header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS},
+    },
+    response::Response,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    Error, Kind,
+    operation::{Api, Reply, Route},
+};
+
+pub fn json(status: u16, body: String) -> Response {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}
+
+pub(super) fn success(route: &Route, reply: Reply) -> Response {
+    let body = match route.api {
+        Api::Workspace => reply.with_receipt(),
+        Api::Runtime => format!(r#"{{"success":true,"data":{}}}"#, reply.data()),
+    };
+    let mut response = json(route.status, body);
+    response.extensions_mut().insert(route.api);
+    response
+}
+
+/// Words an error for one route: its spelling of fields, and its codes.
+pub(super) fn failure_on(route: &Route, mut error: Error) -> Response {
+    error.field = error.field.map(|field| route.spell(&field));
+    if error.field.as_ref().is_some_and(|field| route.has_in_path(field)) {
+        error.kind = Kind::NotFound;
+    }
+    error.code = route.code_for(&error);
+    failure(route.api, error)
+}
+
+pub fn failure(api: Api, error: Error) -> Response {
+    let mut response = json(error.kind.wire().status, envelope(api, &error).to_string());
+    let headers = response.headers_mut();
+    match error.kind {
+        Kind::Unauthorized => headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static(r#"Bearer realm="trama""#)),
+        Kind::Contended | Kind::Unavailable => headers.insert(RETRY_AFTER, HeaderValue::from_static("1")),
+        _ => None,
+    };
+    response.extensions_mut().insert(api);
+    response
+}
+
+/// The body of a failure. Its cause goes to the log here, on its way out.
+pub fn envelope(api: Api, error: &Error) -> Value {
+    error.report();
+    let (wire, message) = (error.kind.wire(), error.public_message());
+    match api {
+        Api::Workspace => json!({"error": {"code": wire.workspace_code, "message": message, "hint": wire.hint}}),
+        Api::Runtime => {
+            json!({"success": false, "error": {"code": error.code.unwrap_or(wire.runtime_code), "message": message}})
+        }
+    }
+}

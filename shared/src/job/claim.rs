@@ -1,0 +1,116 @@
+//! One worker's hold on one job, from the claim to the outcome.
+
+use std::{
+    panic::AssertUnwindSafe,
+    pin::pin,
+    time::{Duration, Instant},
+};
+
+use futures::FutureExt;
+use serde_json::value::RawValue;
+
+use super::{Attempt, Handler, LEASE, MAX_ATTEMPTS, Progress, Record, State};
+use crate::{
+    Ctx, Kind, Result,
+    ids::JobId,
+    store::{Row, Write},
+};
+
+const RENEW_EVERY: Duration = Duration::from_secs(LEASE.as_secs() / 3);
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+
+pub(crate) struct Claim {
+    pub(super) row: Row<Record>,
+    pub(super) deadline: Option<Instant>,
+}
+
+impl Claim {
+    pub(super) async fn take(ctx: &Ctx, job: JobId, deadline: Option<Instant>) -> Result<Option<Self>> {
+        let Some(row) = ctx.store.get(Record::key(job)).await? else { return Ok(None) };
+        let now = ctx.now();
+        match row.state {
+            State::Parked { .. } => return Ok(None),
+            State::Claimed { until } if now < until => return Ok(None),
+            _ => {}
+        }
+        let mut claim = Self { row, deadline };
+        // Its workers died without a word, so `end` never parked it.
+        let exhausted = claim.row.attempts >= MAX_ATTEMPTS;
+        let change = |record: &mut Record| match exhausted {
+            true => record.state = State::Parked { since: now },
+            false => (record.state, record.attempts) = (State::Claimed { until: now + LEASE }, record.attempts + 1),
+        };
+        match claim.update(ctx, change).await {
+            Err(error) if error.kind == Kind::Contended => Ok(None),
+            updated => updated.map(|()| (!exhausted).then_some(claim)),
+        }
+    }
+
+    /// Runs the handler, renewing the claim meanwhile. The handler is dropped if the claim is lost.
+    pub(crate) async fn work(mut self, ctx: &Ctx, handler: Handler) {
+        let attempt = Attempt { workspace: self.row.workspace, deadline: self.deadline };
+        let mut work = pin!(AssertUnwindSafe((handler.work)(ctx.clone(), attempt, &self.row.payload)).catch_unwind());
+        let outcome = loop {
+            if let Ok(outcome) = tokio::time::timeout(RENEW_EVERY, &mut work).await {
+                break outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("the handler panicked").into()));
+            }
+            let until = ctx.now() + LEASE;
+            match self.update(ctx, |record| record.state = State::Claimed { until }).await {
+                Err(error) if error.kind == Kind::Contended => return,
+                Err(error) => tracing::warn!(job = %self.row.id, %error, "could not renew a claim"),
+                Ok(()) => {}
+            }
+        };
+        self.end(ctx, outcome).await;
+    }
+
+    /// Records how the attempt went. If that fails too, the claim runs out and the sweep finds the job.
+    pub(super) async fn end(mut self, ctx: &Ctx, outcome: Result<Progress<Box<RawValue>>>) {
+        let recorded = match outcome {
+            Ok(Progress::Done) => ctx.store.commit(vec![Write::delete(&self.row)]).await,
+            Ok(Progress::Continue(payload)) => {
+                self.release(ctx, Duration::ZERO, |record| (record.payload, record.attempts) = (payload, 0)).await
+            }
+            Err(error) => {
+                let (job, kind, attempts) = (self.row.id, &self.row.kind, self.row.attempts);
+                tracing::warn!(%job, kind, attempts, %error, "a job failed");
+                let last_error = Some(error.public_message());
+                if attempts >= MAX_ATTEMPTS {
+                    let parked = State::Parked { since: ctx.now() };
+                    self.update(ctx, |record| (record.state, record.last_error) = (parked, last_error)).await
+                } else {
+                    let delay = FIRST_RETRY * 2u32.pow(attempts.saturating_sub(1));
+                    self.release(ctx, delay, |record| record.last_error = last_error).await
+                }
+            }
+        };
+        if let Err(error) = recorded {
+            tracing::warn!(job = %self.row.id, %error, "could not record how a job ended");
+        }
+    }
+
+    /// Gives the job back to the queue, to be taken after `delay`.
+    pub(super) async fn release(&mut self, ctx: &Ctx, delay: Duration, change: impl FnOnce(&mut Record)) -> Result<()> {
+        let resend_at = ctx.now() + delay + LEASE;
+        let ready = |record: &mut Record| {
+            record.state = State::Ready { resend_at };
+            change(record);
+        };
+        self.update(ctx, ready).await?;
+        self.row.ticket(delay).send(ctx).await;
+        Ok(())
+    }
+
+    async fn update(&mut self, ctx: &Ctx, change: impl FnOnce(&mut Record)) -> Result<()> {
+        let mut record = self.row.data.clone();
+        change(&mut record);
+        let write = record.write(Some(&self.row));
+        let row = write.row(record);
+        ctx.store.commit(vec![write]).await?;
+        if let State::Parked { .. } = row.state {
+            tracing::error!(job = %row.id, kind = row.kind, "a job is parked");
+        }
+        self.row = row;
+        Ok(())
+    }
+}

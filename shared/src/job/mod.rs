@@ -1,0 +1,229 @@
+//! Work that must follow a write, committed with that write as an item.
+//!
+//! The item is the truth and the queue only its transport, so a lost, late or repeated message changes
+//! nothing. The price is that a job can run more than once: every handler must be harmless to repeat.
+
+mod claim;
+mod sweep;
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use async_trait::async_trait;
+use futures::{FutureExt, future::BoxFuture};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+
+pub(crate) use claim::Claim;
+pub use sweep::{parked, reclaim, sweep, unpark};
+
+use crate::{
+    Ctx, Error, Result,
+    ids::{self, JobId, WorkspaceId},
+    store::{Key, Row, Write},
+    time::Time,
+};
+
+/// How long a claim holds without being renewed, and how long a message may take before it is sent again.
+pub const LEASE: Duration = Duration::from_secs(30);
+pub const MAX_ATTEMPTS: u32 = 8;
+const SHARDS: u8 = 4;
+
+pub trait Job: Serialize + DeserializeOwned + Send + 'static {
+    /// Stored with each job, so it must never change.
+    const KIND: &'static str;
+    const LANE: Lane;
+
+    /// Override this to find the job's record again.
+    fn id(&self) -> JobId {
+        JobId(ids::random())
+    }
+}
+
+/// Runs take minutes, so they have a queue of their own and never hold up a notification.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Lane {
+    Jobs,
+    Runs,
+}
+
+pub enum Progress<J> {
+    Done,
+    /// Carry on from here in a fresh attempt.
+    Continue(J),
+}
+
+/// What a handler knows beside its job.
+#[derive(Clone, Copy)]
+pub struct Attempt {
+    pub workspace: WorkspaceId,
+    /// When the process will be stopped, if that is known.
+    pub deadline: Option<Instant>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Record {
+    pub id: JobId,
+    pub workspace: WorkspaceId,
+    pub kind: String,
+    lane: Lane,
+    payload: Box<RawValue>,
+    pub attempts: u32,
+    pub state: State,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_error: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// Any worker may claim it. The sweep sends it again if none has by `resend_at`.
+    Ready {
+        resend_at: Time,
+    },
+    Claimed {
+        until: Time,
+    },
+    /// Out of attempts, and waiting for an admin.
+    Parked {
+        since: Time,
+    },
+}
+
+impl Record {
+    pub fn key(id: JobId) -> Key<Record> {
+        Key::alone(format!("job#{id}"))
+    }
+
+    fn new<J: Job>(workspace: WorkspaceId, job: &J, state: State, attempts: u32) -> Self {
+        Self {
+            id: job.id(),
+            workspace,
+            kind: J::KIND.into(),
+            lane: J::LANE,
+            payload: payload(job),
+            attempts,
+            state,
+            last_error: None,
+        }
+    }
+
+    fn write(&self, over: Option<&Row<Record>>) -> Write {
+        let (shard, due) = match self.state {
+            State::Ready { resend_at: due } | State::Claimed { until: due } => {
+                (live_shard(self.id.0.as_bytes()[0] % SHARDS), due)
+            }
+            State::Parked { since } => (parked_shard(self.workspace), since),
+        };
+        Write::save(Self::key(self.id), over, self).due(shard, due)
+    }
+
+    fn ticket(&self, delay: Duration) -> Ticket {
+        Ticket { job: self.id, workspace: self.workspace, lane: self.lane, delay }
+    }
+}
+
+fn live_shard(number: u8) -> String {
+    format!("jobs#{number}")
+}
+
+fn parked_shard(workspace: WorkspaceId) -> String {
+    format!("parked#{workspace}")
+}
+
+fn payload(job: &impl Job) -> Box<RawValue> {
+    serde_json::value::to_raw_value(job).expect("jobs have string keys and no fallible fields")
+}
+
+pub(crate) fn queued<J: Job>(ctx: &Ctx, workspace: WorkspaceId, job: &J) -> (Write, Ticket) {
+    let record = Record::new(workspace, job, State::Ready { resend_at: ctx.now() + LEASE }, 0);
+    (record.write(None), record.ticket(Duration::ZERO))
+}
+
+pub(crate) fn claimed<J: Job>(ctx: &Ctx, workspace: WorkspaceId, job: &J) -> (Write, Claim) {
+    let record = Record::new(workspace, job, State::Claimed { until: ctx.now() + LEASE }, 1);
+    let write = record.write(None);
+    let claim = Claim { row: write.row(record), deadline: None };
+    (write, claim)
+}
+
+/// A message that asks a worker to look at a job.
+pub struct Ticket {
+    pub job: JobId,
+    pub workspace: WorkspaceId,
+    pub lane: Lane,
+    pub delay: Duration,
+}
+
+/// The body of a queue message.
+#[derive(Serialize, Deserialize)]
+pub struct Message {
+    pub job: JobId,
+}
+
+#[async_trait]
+pub trait Queue: Send + Sync {
+    async fn send(&self, ticket: Ticket) -> anyhow::Result<()>;
+}
+
+impl Ticket {
+    pub(crate) async fn send(self, ctx: &Ctx) {
+        let job = self.job;
+        if let Err(error) = ctx.queue.send(self).await {
+            tracing::warn!(%job, error = format!("{error:#}"), "could not queue a job; the sweep will");
+        }
+    }
+}
+
+type Work = dyn Fn(Ctx, Attempt, &RawValue) -> BoxFuture<'static, Result<Progress<Box<RawValue>>>> + Send + Sync;
+
+/// The code that does one kind of job.
+#[derive(Clone)]
+pub struct Handler {
+    kind: &'static str,
+    work: Arc<Work>,
+}
+
+impl Handler {
+    pub fn new<J, F>(work: impl Fn(Ctx, Attempt, J) -> F + Send + Sync + 'static) -> Self
+    where
+        J: Job,
+        F: Future<Output = Result<Progress<J>>> + Send + 'static,
+    {
+        let work = move |ctx, attempt, stored: &RawValue| {
+            let started = serde_json::from_str(stored.get()).map(|job| work(ctx, attempt, job).boxed());
+            let finished = async move {
+                Ok(match started.map_err(Error::internal)?.await? {
+                    Progress::Done => Progress::Done,
+                    Progress::Continue(next) => Progress::Continue(payload(&next)),
+                })
+            };
+            finished.boxed()
+        };
+        Self { kind: J::KIND, work: Arc::new(work) }
+    }
+}
+
+/// Claims jobs and does them.
+pub struct Worker(HashMap<&'static str, Handler>);
+
+impl Worker {
+    pub fn new(handlers: impl IntoIterator<Item = Handler>) -> Self {
+        Self(handlers.into_iter().map(|handler| (handler.kind, handler)).collect())
+    }
+
+    /// Does the job, unless it is done, parked or in another worker's hands.
+    pub async fn take(&self, ctx: &Ctx, job: JobId, deadline: Option<Instant>) -> Result<()> {
+        let Some(claim) = Claim::take(ctx, job, deadline).await? else { return Ok(()) };
+        match self.0.get(claim.row.kind.as_str()) {
+            Some(handler) => claim.work(ctx, handler.clone()).await,
+            // A newer release may have written it, while this one is still being replaced.
+            None => claim.end(ctx, Err(anyhow::anyhow!("no handler for this kind of job").into())).await,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,112 @@
+//! Where an operation is served over HTTP, and in whose dialect.
+
+use heck::{ToLowerCamelCase, ToSnakeCase};
+
+use crate::{Error, Kind};
+
+/// The two APIs differ in their envelopes and error codes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Api {
+    Workspace,
+    Runtime,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Method {
+    Get,
+    Post,
+    Put,
+    Patch,
+    Delete,
+}
+
+impl Method {
+    pub fn name(self) -> &'static str {
+        match self {
+            Method::Get => "get",
+            Method::Post => "post",
+            Method::Put => "put",
+            Method::Patch => "patch",
+            Method::Delete => "delete",
+        }
+    }
+
+    /// Otherwise its input is in the query string.
+    pub fn has_body(self) -> bool {
+        !matches!(self, Method::Get | Method::Delete)
+    }
+}
+
+#[derive(Clone)]
+pub struct Route {
+    pub api: Api,
+    pub method: Method,
+    /// Each `{name}` in it is a field of the input.
+    pub path: String,
+    pub status: u16,
+    /// Inputs are declared in camelCase; the workspace API's resource routes spell them in snake_case.
+    snake_case: bool,
+    codes: Vec<(Kind, &'static str)>,
+    field_codes: Vec<(&'static str, &'static str)>,
+}
+
+impl Route {
+    pub fn workspace(method: Method, path: &str) -> Self {
+        Self {
+            api: Api::Workspace,
+            method,
+            path: path.into(),
+            status: 200,
+            snake_case: true,
+            codes: Vec::new(),
+            field_codes: Vec::new(),
+        }
+    }
+
+    pub fn runtime(method: Method, path: &str) -> Self {
+        Self { api: Api::Runtime, snake_case: false, ..Self::workspace(method, path) }
+    }
+
+    pub(super) fn action(method: Method, name: &str) -> Self {
+        Self { snake_case: false, ..Self::workspace(method, &format!("/api/v1/actions/{name}")) }
+    }
+
+    pub fn status(self, status: u16) -> Self {
+        Self { status, ..self }
+    }
+
+    /// The runtime API's code, on this route, for errors of `kind` that bring none of their own.
+    pub fn code(mut self, kind: Kind, code: &'static str) -> Self {
+        self.codes.push((kind, code));
+        self
+    }
+
+    /// The same, for whatever is wrong with one input field.
+    pub fn field_code(mut self, field: &'static str, code: &'static str) -> Self {
+        self.field_codes.push((field, code));
+        self
+    }
+
+    pub fn code_for(&self, error: &Error) -> Option<&'static str> {
+        let by_field =
+            self.field_codes.iter().find(|(field, _)| Some(*field) == error.field.as_deref()).map(|(_, code)| *code);
+        error
+            .code
+            .or(by_field)
+            .or_else(|| self.codes.iter().find(|(kind, _)| *kind == error.kind).map(|(_, code)| *code))
+    }
+
+    /// How this route's callers spell an input field.
+    pub fn spell(&self, field: &str) -> String {
+        if self.snake_case { field.to_snake_case() } else { field.into() }
+    }
+
+    /// The input field that a caller's spelling stands for.
+    pub fn field(&self, spelled: String) -> String {
+        if self.snake_case && spelled.contains('_') { spelled.to_lower_camel_case() } else { spelled }
+    }
+
+    pub fn has_in_path(&self, spelled: &str) -> bool {
+        self.path.contains(&format!("{{{spelled}}}"))
+    }
+}

@@ -1,0 +1,135 @@
+//! Making, signing, hashing and hiding secrets.
+
+use std::{borrow::Cow, sync::LazyLock};
+
+use aws_lc_rs::{digest, hmac};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
+use regex_lite::Regex;
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::{Error, Result, ids::Uuid, time::Time};
+
+pub(crate) fn digest(value: &impl Serialize) -> digest::Digest {
+    digest::digest(&digest::SHA256, crate::store::to_json(value).as_bytes())
+}
+
+pub fn sha256_hex(bytes: &[u8]) -> String {
+    hex::encode(digest::digest(&digest::SHA256, bytes))
+}
+
+/// The SHA-256 of a value's JSON. It stands in the store for tokens and for requests.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fingerprint(String);
+
+impl Fingerprint {
+    pub fn of(value: &impl Serialize) -> Self {
+        Self(BASE64.encode(digest(value)))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+const SECRET_BYTES: usize = 24;
+
+/// A new random token that also spells `ids`, so that its records load without a lookup.
+pub fn mint(prefix: &str, ids: &[Uuid]) -> SecretString {
+    let mut bytes = vec![0; SECRET_BYTES];
+    getrandom::fill(&mut bytes).expect("the operating system has a random number generator");
+    bytes.extend(ids.iter().flat_map(Uuid::as_bytes));
+    format!("{prefix}{}", BASE64.encode(bytes)).into()
+}
+
+/// The ids that a token from [`mint`] spells. They prove nothing until its fingerprint has been matched.
+pub fn spelled_ids<const N: usize>(prefix: &str, token: &str) -> Option<[Uuid; N]> {
+    let bytes = BASE64.decode(token.strip_prefix(prefix)?).ok()?;
+    let (ids, rest) = bytes.get(SECRET_BYTES..)?.as_chunks();
+    let ids: [[u8; 16]; N] = ids.try_into().ok().filter(|_| rest.is_empty())?;
+    Some(ids.map(Uuid::from_bytes))
+}
+
+/// Replaces Trama's own tokens, JWTs and the usual provider keys in `text`.
+pub fn redact(text: &str) -> Cow<'_, str> {
+    const STARTS: [&str; 4] = ["hpt_", "inv_", "sk-", "eyJ"];
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        // `sk-` ends many words, so it must begin one; in JSON text that may be after an escape.
+        Regex::new(r"(?:hpt_|inv_)[\w-]{70,}|(\b|\\[nrt])sk-[\w-]{20,}|eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+")
+            .expect("a valid pattern")
+    });
+    if STARTS.iter().any(|start| text.contains(start)) {
+        TOKEN.replace_all(text, "${1}[redacted]")
+    } else {
+        text.into()
+    }
+}
+
+pub fn redact_json(value: Value) -> Value {
+    match value {
+        Value::String(text) => redact(&text).into(),
+        Value::Array(items) => items.into_iter().map(redact_json).collect(),
+        Value::Object(fields) => {
+            fields.into_iter().map(|(name, value)| (redact(&name).into_owned(), redact_json(value))).collect()
+        }
+        other => other,
+    }
+}
+
+/// The claims of one kind of JWT. Each kind has its own key, so none passes for another.
+pub trait Claims: Serialize + DeserializeOwned {
+    const PURPOSE: &'static str;
+}
+
+#[derive(Serialize, Deserialize)]
+struct Expiring<C> {
+    exp: i64,
+    #[serde(flatten)]
+    claims: C,
+}
+
+pub enum Rejection {
+    Invalid,
+    Expired,
+}
+
+/// Signs with keys derived from the deployment's one secret.
+pub struct Signer {
+    root: hmac::Key,
+    validation: Validation,
+}
+
+impl Signer {
+    pub fn new(secret: &SecretString) -> Self {
+        let mut validation = Validation::new(Algorithm::HS256);
+        // Expiry is checked against the context's clock instead.
+        validation.validate_exp = false;
+        validation.required_spec_claims.clear();
+        Self { root: hmac::Key::new(hmac::HMAC_SHA256, secret.expose_secret().as_bytes()), validation }
+    }
+
+    /// A secret for one purpose, which reveals nothing of the others.
+    pub fn derive(&self, purpose: &str) -> SecretString {
+        BASE64.encode(hmac::sign(&self.root, purpose.as_bytes())).into()
+    }
+
+    pub fn sign<C: Claims>(&self, claims: &C, expires: Time) -> Result<String> {
+        EncodingKey::from_secret(self.derive(C::PURPOSE).expose_secret().as_bytes())
+            .and_then(|key| {
+                jsonwebtoken::encode(&Header::default(), &Expiring { exp: expires.seconds(), claims }, &key)
+            })
+            .map_err(Error::internal)
+    }
+
+    /// The claims, and when they expire.
+    pub fn verify<C: Claims>(&self, token: &str, now: Time) -> Result<(C, Time), Rejection> {
+        let Expiring { exp, claims } = DecodingKey::from_secret(self.derive(C::PURPOSE).expose_secret().as_bytes())
+            .and_then(|key| jsonwebtoken::decode(token, &key, &self.validation))
+            .map_err(|_| Rejection::Invalid)?
+            .claims;
+        let expires = Time::from_millis(exp * 1000);
+        if now < expires { Ok((claims, expires)) } else { Err(Rejection::Expired) }
+    }
+}

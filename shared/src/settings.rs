@@ -1,0 +1,125 @@
+//! What the operator configures, read from environment variables.
+
+use std::{fmt, str::FromStr};
+
+use anyhow::{Context, bail, ensure};
+use reqwest::Url;
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+
+/// Looks a variable up. An empty value counts as unset.
+pub struct Variables(Box<Lookup>);
+type Lookup = dyn Fn(&str) -> Option<String> + Send + Sync;
+
+impl Variables {
+    pub fn new(lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
+        Self(Box::new(lookup))
+    }
+
+    pub fn of_process() -> Self {
+        Self::new(|name| std::env::var(name).ok())
+    }
+
+    /// The value exactly as it was set, for passwords.
+    pub fn verbatim(&self, name: &str) -> Option<String> {
+        self.0(name).filter(|value| !value.trim().is_empty())
+    }
+
+    pub fn get(&self, name: &str) -> Option<String> {
+        self.verbatim(name).map(|value| value.trim().to_owned())
+    }
+
+    pub fn require(&self, name: &str) -> anyhow::Result<String> {
+        self.get(name).with_context(|| format!("{name} is not set"))
+    }
+
+    /// Whether the variable holds `other`, when it may hold only that or `default`.
+    pub fn chooses(&self, name: &str, other: &str, default: &str) -> anyhow::Result<bool> {
+        match self.get(name).map(|value| value.to_lowercase()) {
+            Some(value) if value == other => Ok(true),
+            Some(value) if value != default => bail!("{name} must be `{default}` or `{other}`, not `{value}`"),
+            _ => Ok(false),
+        }
+    }
+
+    fn base_url(&self, name: &str) -> anyhow::Result<Option<String>> {
+        let Some(url) = self.get(name) else { return Ok(None) };
+        let is_web = Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        ensure!(is_web, "{name} must be a URL that starts with http:// or https://");
+        Ok(Some(url.trim_end_matches('/').to_owned()))
+    }
+}
+
+pub struct Settings {
+    /// The base of every link, with no slash at its end.
+    pub public_url: String,
+    /// Where realtime clients connect; they add `/websocket`.
+    pub wake_url: String,
+    pub open_registration: bool,
+    /// Makes its bearer the first owner, once.
+    pub setup_token: Option<SecretString>,
+    pub default_model: Option<ModelName>,
+    pub openai_base_url: String,
+    pub openai_api_key: Option<SecretString>,
+    pub server_timing: bool,
+}
+
+impl Settings {
+    /// `own_url` is the address to print in links if the operator has named none.
+    pub fn read(variables: &Variables, own_url: Option<String>) -> anyhow::Result<Self> {
+        let public_url = variables.base_url("TRAMA_PUBLIC_URL")?.or(own_url).context("TRAMA_PUBLIC_URL is not set")?;
+        let own_wake_url = || format!("ws{}/realtime/v1", &public_url["http".len()..]);
+        let default_model = variables.get("TRAMA_MODEL").map(|name| name.parse()).transpose();
+        Ok(Self {
+            wake_url: variables.get("TRAMA_WAKE_URL").unwrap_or_else(own_wake_url),
+            open_registration: variables.chooses("TRAMA_REGISTRATION", "open", "invite")?,
+            setup_token: variables.get("TRAMA_SETUP_TOKEN").map(Into::into),
+            default_model: default_model.map_err(anyhow::Error::msg).context("TRAMA_MODEL")?,
+            openai_base_url: variables.base_url("OPENAI_BASE_URL")?.unwrap_or("https://api.openai.com/v1".into()),
+            openai_api_key: variables.get("OPENAI_API_KEY").map(Into::into),
+            server_timing: false,
+            public_url,
+        })
+    }
+
+    /// The public URL's scheme, host and port, the port always spelled out.
+    pub fn origin(&self) -> String {
+        let spell = |url: Url| Some(format!("{}://{}:{}", url.scheme(), url.host_str()?, url.port_or_known_default()?));
+        Url::parse(&self.public_url).ok().and_then(spell).unwrap_or_default()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Provider {
+    /// Any server that speaks OpenAI's chat completions.
+    OpenAi,
+}
+
+/// A model, written `provider/name`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModelName {
+    pub provider: Provider,
+    pub name: String,
+}
+
+impl FromStr for ModelName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once('/') {
+            Some((provider, name)) if provider.eq_ignore_ascii_case("openai") && !name.is_empty() => {
+                Ok(Self { provider: Provider::OpenAi, name: name.into() })
+            }
+            _ => Err("must be `openai/<model name>`, for any OpenAI-compatible server"),
+        }
+    }
+}
+
+impl fmt::Display for ModelName {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.provider {
+            Provider::OpenAi => write!(f, "openai/{}", self.name),
+        }
+    }
+}
