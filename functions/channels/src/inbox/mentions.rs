@@ -1,0 +1,94 @@
+//! The one rule for whom a message's Markdown addresses.
+
+use std::collections::BTreeSet;
+
+use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+use trama_shared::records::workspace::{BROADCASTS, Handle};
+
+const AT_SIGNS: [char; 2] = ['@', '＠'];
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Mentions {
+    /// In lower case. They may belong to nobody.
+    pub handles: BTreeSet<String>,
+    pub broadcast: bool,
+}
+
+impl Mentions {
+    pub fn parse(markdown: &str) -> Self {
+        let mut mentions = Self::default();
+        if markdown.contains(AT_SIGNS) {
+            prose(markdown).split(ends_a_word).for_each(|word| mentions.scan(word));
+        }
+        mentions
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.handles.is_empty() && !self.broadcast
+    }
+
+    fn scan(&mut self, word: &str) {
+        let link_start = ["://", "www."].iter().filter_map(|mark| word.find(mark)).min();
+        let mut pieces = word[..link_start.unwrap_or(word.len())].split(AT_SIGNS);
+        let mut lead = pieces.next().unwrap_or_default();
+        let mut follows_mention = false;
+        for piece in pieces {
+            let (name, rest) = split_name(piece);
+            // `@ana/@rex` lists two people, while `x.test/@ana` is a path.
+            let is_listed = follows_mention && matches!(lead, "" | "/");
+            let is_domain = !lead.is_empty()
+                && rest.strip_prefix('.').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_lowercase()));
+            follows_mention = !name.is_empty() && (is_listed || !(lead.ends_with(glues) || is_domain));
+            if follows_mention {
+                self.add(name.to_lowercase());
+            }
+            lead = if follows_mention { rest } else { piece };
+        }
+    }
+
+    fn add(&mut self, handle: String) {
+        if BROADCASTS.contains(&handle.as_str()) {
+            self.broadcast = true;
+        } else if handle.chars().count() <= Handle::MAX_LENGTH {
+            self.handles.insert(handle);
+        }
+    }
+}
+
+/// The text that a reader sees as prose, without code and links. An escape keeps its backslash.
+fn prose(markdown: &str) -> String {
+    let (mut prose, mut hidden_depth) = (String::new(), 0);
+    for (event, source) in Parser::new(markdown).into_offset_iter() {
+        match event {
+            Event::Start(Tag::CodeBlock(_) | Tag::Link { .. } | Tag::Image { .. }) => hidden_depth += 1,
+            Event::End(TagEnd::CodeBlock | TagEnd::Link | TagEnd::Image) => hidden_depth -= 1,
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) if hidden_depth == 0 => {
+                if text.starts_with('@') && markdown[..source.start].ends_with('\\') {
+                    prose.push('\\');
+                }
+                prose.push_str(&text);
+                continue;
+            }
+            _ => {}
+        }
+        prose.push(' ');
+    }
+    prose
+}
+
+/// Spaces, and the punctuation that stands in for them in Chinese and Japanese.
+fn ends_a_word(c: char) -> bool {
+    c.is_whitespace() || "，。、；：！？（）「」".contains(c)
+}
+
+/// Whether an `@` right after this is part of an address or a path, or is escaped.
+fn glues(c: char) -> bool {
+    Handle::is_letter(c) || matches!(c, '_' | '/' | '\\')
+}
+
+/// The name at the start of `text`, and the rest. Underscores count, so `@ana_b` is not `@ana`.
+fn split_name(text: &str) -> (&str, &str) {
+    let end = text.find(|c| !Handle::is_letter(c) && c != '-' && c != '_').unwrap_or(text.len());
+    let before_dash = text[..end].split("--").next().unwrap_or_default();
+    text.split_at(before_dash.trim_end_matches(['-', '_']).len())
+}

@@ -1,0 +1,114 @@
+//! Reading the inbox, and waiting for it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use trama_shared::{
+    Ctx, Result,
+    doorbell::{Topic, Vigil},
+    input::{Limit, Wait},
+    log::{Cursor, Entry},
+    operation::{Method, Operation, Route},
+    principal::{Caller, Principal},
+    records::rooms::EnteredRoom,
+    store::{PAGE_BYTES, Row},
+    time::Time,
+};
+
+use super::{Notification, Reason, inbox};
+use crate::messages::{Message, MessageView};
+
+/// Messages are fetched this many at a time, so that a page of very long ones can end early.
+const MESSAGES_PER_READ: usize = 50;
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        Operation::read(
+            "list_mentions",
+            "What was addressed to the caller, oldest first. It can wait for something to arrive.",
+            list,
+        )
+        .route(Route::workspace(Method::Get, "/api/v1/me/mentions")),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Poll {
+    /// The newest `created_at` already handled. Without it, reading starts at the oldest mention.
+    since: Option<Time>,
+    #[serde(default)]
+    limit: Limit<50, 200>,
+    #[serde(default)]
+    wait_ms: Wait,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Mention {
+    /// Here `created_at` is when the message reached this inbox, and no two are alike.
+    #[serde(flatten)]
+    message: MessageView,
+    reason: Reason,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Inbox {
+    mentions: Vec<Mention>,
+    has_more: bool,
+    /// The next `since`. It also steps over mentions that the caller may no longer read.
+    cursor: Option<Time>,
+}
+
+async fn list(ctx: Ctx, who: Caller, input: Poll) -> Result<Inbox> {
+    let (workspace, member) = (who.workspace.id, who.member.id);
+    let mut vigil = Vigil::start(&*ctx.doorbell, Topic::Inbox(workspace, member), input.wait_ms.get());
+    let mut found = Inbox { mentions: Vec::new(), has_more: false, cursor: input.since };
+    loop {
+        let after = found.cursor.map_or(Cursor::Seq(0), Cursor::Time);
+        let page = inbox(workspace, member).window(&ctx.store, Some(after), None, input.limit.get()).await?;
+        found.has_more = page.more;
+        found.take(&ctx, &who, &page.rows).await?;
+        if !found.mentions.is_empty() || found.has_more {
+            return Ok(found);
+        }
+        if !vigil.again().await {
+            break;
+        }
+    }
+    if !input.wait_ms.get().is_zero() {
+        who.again(&ctx, Vec::new()).await?;
+    }
+    Ok(found)
+}
+
+impl Inbox {
+    /// Adds the messages that the caller may read now. Their credential is checked again in the same read.
+    async fn take(&mut self, ctx: &Ctx, who: &Principal, entries: &[Row<Entry<Notification>>]) -> Result<()> {
+        let (workspace, mut bytes) = (who.workspace.id, 0);
+        for batch in entries.chunks(MESSAGES_PER_READ) {
+            let mut wanted = Vec::new();
+            for place in batch.iter().map(|entry| entry.value.message.place()) {
+                wanted.push(Message::key(workspace, place).address);
+                wanted.extend(EnteredRoom::evidence(workspace, who.member.id, place.room));
+            }
+            let who = who.again(ctx, wanted.clone()).await?;
+            let items = who.read(ctx, wanted).await?;
+            for entry in batch {
+                if bytes >= PAGE_BYTES {
+                    self.has_more = true;
+                    return Ok(());
+                }
+                self.cursor = Some(entry.at);
+                let place = entry.value.message.place();
+                if EnteredRoom::check(&items, workspace, &who.member, place.room)?.is_some()
+                    && let Some(message) = items.get(Message::key(workspace, place))?
+                {
+                    let message = message.data.value.view(place, entry.at);
+                    bytes += trama_shared::store::to_json(&message.body).len();
+                    self.mentions.push(Mention { message, reason: entry.value.reason });
+                }
+            }
+        }
+        Ok(())
+    }
+}

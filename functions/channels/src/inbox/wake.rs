@@ -1,0 +1,53 @@
+//! Where to listen for the inbox's doorbell.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use trama_shared::{
+    Ctx, Result,
+    doorbell::{EVENT, KeyClaims, Topic},
+    input::Nothing,
+    operation::{Method, Operation, Route},
+    principal::Caller,
+    time::Time,
+};
+
+/// Both are under the two hours after which API Gateway closes a WebSocket.
+const REFRESH_AFTER: Duration = Duration::from_secs(90 * 60);
+const KEY_LIFE: Duration = Duration::from_secs(100 * 60);
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        Operation::read(
+            "get_wake",
+            "Where a realtime client subscribes to be pinged when the caller's inbox changes.",
+            get_wake,
+        )
+        .route(Route::workspace(Method::Get, "/api/v1/me/wake"))
+        .mcp_tool(),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Wake {
+    url: String,
+    /// Sent as `apikey`. It opens this one topic.
+    key: String,
+    topic: String,
+    event: &'static str,
+    /// When to ask for a new key and connect again.
+    refresh_at: Time,
+}
+
+async fn get_wake(ctx: Ctx, who: Caller, _: Nothing) -> Result<Wake> {
+    let (topic, now) = (Topic::Inbox(who.workspace.id, who.member.id), ctx.now());
+    Ok(Wake {
+        url: ctx.settings.wake_url.clone(),
+        key: ctx.signer.sign(&KeyClaims { topic }, now + KEY_LIFE)?,
+        topic: topic.to_string(),
+        event: EVENT,
+        refresh_at: now + REFRESH_AFTER,
+    })
+}

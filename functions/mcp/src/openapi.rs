@@ -1,0 +1,134 @@
+//! The OpenAPI 3.1 document of both APIs, generated from the operations' declarations.
+
+use std::sync::{Arc, LazyLock};
+
+use axum::{Router, routing::get};
+use schemars::{SchemaGenerator, generate::SchemaSettings};
+use serde_json::{Map, Value, json};
+use trama_shared::{
+    Ctx,
+    http::response,
+    operation::{Api, Effect, Operation, Receipt, Route},
+};
+
+const PATHS: [&str; 3] = ["/openapi.json", "/api/v1/openapi.json", "/api/v1/docs/openapi.json"];
+
+pub fn routes(ctx: &Ctx, catalogue: Arc<[Arc<Operation>]>) -> Router {
+    let url = ctx.settings.public_url.clone();
+    let text = Arc::new(LazyLock::new(move || document(&catalogue, &url).to_string()));
+    let serve = get(move || async move { response::json(200, String::clone(&text)) });
+    PATHS.into_iter().fold(Router::new(), |router, path| router.route(path, serve.clone()))
+}
+
+pub fn document(catalogue: &[Arc<Operation>], server_url: &str) -> Value {
+    let settings =
+        SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
+    let mut outputs = settings.for_serialize().into_generator();
+    let mut paths = json!({});
+    for operation in catalogue {
+        for (number, route) in operation.routes.iter().cloned().chain(operation.action_route()).enumerate() {
+            let id = if number == 0 { operation.name.into() } else { format!("{}_{}", operation.name, number + 1) };
+            paths[&route.path][route.method.name()] = describe(operation, &route, id, &mut outputs);
+        }
+    }
+    let mut schemas = outputs.take_definitions(true);
+    schemas.extend([Api::Workspace, Api::Runtime].map(|api| (error_name(api).into(), error_schema(api))));
+    json!({
+        "openapi": "3.1.0",
+        "info": {"title": "Trama", "version": env!("CARGO_PKG_VERSION"), "license": {"name": "MIT OR Apache-2.0", "identifier": "MIT OR Apache-2.0"}},
+        "servers": [{"url": server_url}],
+        "paths": paths,
+        "components": {"schemas": schemas, "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}}},
+    })
+}
+
+fn content(schema: Value) -> Value {
+    json!({"application/json": {"schema": schema}})
+}
+
+fn describe(operation: &Operation, route: &Route, id: String, outputs: &mut SchemaGenerator) -> Value {
+    let error = json!({"$ref": format!("#/components/schemas/{}", error_name(route.api))});
+    let (parameters, body) = inputs(operation, route);
+    let mut described = json!({
+        "operationId": id,
+        "summary": operation.description,
+        "security": if operation.is_public { json!([]) } else { json!([{"bearer": []}]) },
+        "parameters": parameters,
+        "responses": {
+            route.status.to_string(): {"description": "Success", "content": content(success(operation, route, outputs))},
+            "default": {"description": "Failure", "content": content(error)},
+        },
+    });
+    if let Some(body) = body {
+        described["requestBody"] = json!({"required": body["required"] != json!([]), "content": content(body)});
+    }
+    described
+}
+
+/// Shares the input's fields out among the path, the query and the body, as this route spells them.
+fn inputs(operation: &Operation, route: &Route) -> (Vec<Value>, Option<Value>) {
+    let mut schema = Value::from(operation.standalone_input_schema());
+    let (mut parameters, mut properties, mut required) = (Vec::new(), Map::new(), Vec::new());
+    for (field, property) in schema["properties"].as_object().into_iter().flatten() {
+        let (name, is_required) =
+            (route.spell(field), schema["required"].as_array().is_some_and(|all| all.contains(&json!(field))));
+        if route.has_in_path(&name) || !route.method.has_body() {
+            let place = if route.has_in_path(&name) { "path" } else { "query" };
+            parameters.push(json!({"name": name, "in": place, "required": is_required, "schema": property}));
+        } else {
+            required.extend(is_required.then(|| name.clone()));
+            properties.insert(name, property.clone());
+        }
+    }
+    if operation.effect != Effect::Read && !operation.is_public {
+        let key = json!({"type": "string", "minLength": 1, "maxLength": 256});
+        parameters.push(json!({"name": "Idempotency-Key", "in": "header", "schema": key}));
+        if operation.effect == Effect::Write {
+            properties.insert("requestId".into(), key);
+        }
+    }
+    (schema["properties"], schema["required"]) = (properties.into(), required.into());
+    (parameters, route.method.has_body().then_some(schema))
+}
+
+fn success(operation: &Operation, route: &Route, outputs: &mut SchemaGenerator) -> Value {
+    let mut output = Value::from((operation.output_schema)(outputs));
+    if let Some(required) = output.get_mut("required").and_then(Value::as_array_mut) {
+        // A replay leaves secrets out.
+        required.retain(|field| !operation.secrets.iter().any(|secret| field == secret));
+    }
+    match (route.api, operation.effect) {
+        (Api::Runtime, _) => object(json!({"success": {"const": true}, "data": output})),
+        (Api::Workspace, Effect::Write) => {
+            json!({"allOf": [output, object(json!({"ok": {"const": true}, "receipt": outputs.subschema_for::<Receipt>()}))]})
+        }
+        (Api::Workspace, _) => output,
+    }
+}
+
+/// The schema of an object that has all of these properties.
+fn object(properties: Value) -> Value {
+    let required = Vec::from_iter(properties.as_object().into_iter().flat_map(Map::keys));
+    json!({"type": "object", "required": required, "properties": properties})
+}
+
+fn error_name(api: Api) -> &'static str {
+    match api {
+        Api::Workspace => "WorkspaceError",
+        Api::Runtime => "RuntimeError",
+    }
+}
+
+fn error_schema(api: Api) -> Value {
+    let text = json!({"type": "string"});
+    let codes =
+        ["unauthorized", "invalid_request", "permission_required", "not_found", "conflict", "rate_limited", "internal"];
+    match api {
+        Api::Workspace => {
+            object(json!({"error": object(json!({"code": {"enum": codes}, "message": text, "hint": text}))}))
+        }
+        Api::Runtime => {
+            object(json!({"success": {"const": false}, "error": object(json!({"code": text, "message": text}))}))
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! A run's facts in the store, and a run as they add up.
+
+use anyhow::anyhow;
+use trama_shared::{
+    Result,
+    doorbell::Vigil,
+    ids::{RunId, WorkspaceId},
+    log::{Entry, Head, Log},
+    store::Store,
+    time::Time,
+};
+
+use super::{Fact, State};
+
+/// All the facts between two effects. They commit as one item.
+pub type Step = Vec<Fact>;
+
+pub fn ledger(workspace: WorkspaceId, run: RunId) -> Log<Step> {
+    Log::new(format!("run#{workspace}#{run}"))
+}
+
+pub struct Run {
+    pub workspace: WorkspaceId,
+    pub id: RunId,
+    pub created_at: Time,
+    pub head: Head,
+    pub state: State,
+}
+
+impl Run {
+    pub async fn load(store: &Store, workspace: WorkspaceId, id: RunId) -> Result<Option<Run>> {
+        Self::load_watching(store, workspace, id, |_, _, _| {}).await
+    }
+
+    /// Shows `watch` each fact, with its time and the state just before it.
+    pub async fn load_watching(
+        store: &Store,
+        workspace: WorkspaceId,
+        id: RunId,
+        mut watch: impl FnMut(&Fact, Time, &State),
+    ) -> Result<Option<Run>> {
+        let steps = ledger(workspace, id).all_after(store, 0).await?;
+        let Some(first) = steps.first() else { return Ok(None) };
+        let Some(Fact::Created(spec)) = first.value.first() else {
+            return Err(anyhow!("the ledger of run {id} does not begin with its creation").into());
+        };
+        let mut run =
+            Run { workspace, id, created_at: first.at, head: Head::default(), state: State::new(spec.clone()) };
+        steps.iter().for_each(|step| run.fold(step, &mut watch));
+        Ok(Some(run))
+    }
+
+    /// Reads only the steps that are new.
+    pub async fn catch_up(&mut self, store: &Store, mut watch: impl FnMut(&Fact, Time, &State)) -> Result<()> {
+        let steps = ledger(self.workspace, self.id).all_after(store, self.head.seq).await?;
+        steps.iter().for_each(|step| self.fold(step, &mut watch));
+        Ok(())
+    }
+
+    /// Catches up until the run has ended or the vigil is over.
+    pub async fn await_end(&mut self, store: &Store, vigil: &mut Vigil) -> Result<()> {
+        while !self.state.has_ended() && vigil.again().await {
+            self.catch_up(store, |_, _, _| {}).await?;
+        }
+        Ok(())
+    }
+
+    fn fold(&mut self, step: &Entry<Step>, watch: &mut impl FnMut(&Fact, Time, &State)) {
+        for fact in &step.value {
+            watch(fact, step.at, &self.state);
+            self.state.apply(fact);
+        }
+        self.head = step.head();
+    }
+}

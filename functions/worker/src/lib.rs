@@ -1,0 +1,59 @@
+//! Does the jobs that the queues name, and sweeps for those that they have lost.
+
+use std::time::Instant;
+
+use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
+use futures::future::join_all;
+use serde::Deserialize;
+use trama_shared::{
+    Ctx, Result,
+    job::{self, Message, Worker},
+    records::format,
+};
+
+/// A worker for every kind of job.
+pub fn worker() -> Worker {
+    Worker::new(trama_runtime::job_handlers().into_iter().chain([trama_channels::notify_handler()]))
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Trigger {
+    Queue(SqsEvent),
+    Schedule { sweep: bool },
+}
+
+pub async fn handle(ctx: &Ctx, worker: &Worker, trigger: Trigger, deadline: Instant) -> Result<SqsBatchResponse> {
+    let mut response = SqsBatchResponse::default();
+    match trigger {
+        Trigger::Queue(event) => {
+            let outcomes = join_all(event.records.iter().map(|message| take(ctx, worker, message, deadline))).await;
+            for (message, outcome) in event.records.into_iter().zip(outcomes) {
+                if let Err(error) = outcome {
+                    tracing::warn!(%error, "a message goes back to its queue");
+                    response.add_failure(message.message_id.unwrap_or_default());
+                }
+            }
+        }
+        Trigger::Schedule { .. } => {
+            format::ensure(&ctx.store).await?;
+            sweep(ctx).await?;
+        }
+    }
+    Ok(response)
+}
+
+/// Fails only if the job could not be looked at. A job's own failures are recorded on the job.
+async fn take(ctx: &Ctx, worker: &Worker, message: &SqsMessage, deadline: Instant) -> Result<()> {
+    let Message { job } =
+        serde_json::from_str(message.body.as_deref().unwrap_or_default()).map_err(anyhow::Error::from)?;
+    worker.take(ctx, job, Some(deadline)).await
+}
+
+pub async fn sweep(ctx: &Ctx) -> Result<()> {
+    let overdue = job::sweep(ctx).await?;
+    if overdue > 0 {
+        tracing::info!(overdue, "the sweep queued overdue jobs");
+    }
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! The folder that holds everything: the table, the blobs and the signing secret.
+
+use std::{
+    fs::{self, File, OpenOptions, TryLockError},
+    io::{ErrorKind, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, bail};
+use object_store::{ObjectStore, local::LocalFileSystem};
+use secrecy::{ExposeSecret, SecretString};
+use trama_shared::secrets;
+
+pub struct DataFolder {
+    path: PathBuf,
+    /// The system lets go of it when the process ends, however that happens.
+    _lock: File,
+}
+
+impl DataFolder {
+    /// Creates the folder if need be, and takes it for this process alone.
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        let lock = builder.recursive(true).create(path.join("blobs")).and_then(|()| open_private(&path.join("lock")));
+        let lock = lock.with_context(|| format!("cannot use {} as the data folder", path.display()))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path: path.into(), _lock: lock }),
+            Err(TryLockError::WouldBlock) => {
+                bail!("another server is using {}; stop it, or choose another folder with --data", path.display())
+            }
+            Err(TryLockError::Error(error)) => Err(error).context("cannot lock the data folder"),
+        }
+    }
+
+    /// The database's path. SQLite gives its other files the permissions of this one.
+    pub fn database(&self) -> anyhow::Result<PathBuf> {
+        let path = self.path.join("trama.db");
+        open_private(&path).context("cannot open the database")?;
+        Ok(path)
+    }
+
+    pub fn blobs(&self) -> anyhow::Result<Arc<dyn ObjectStore>> {
+        Ok(Arc::new(LocalFileSystem::new_with_prefix(self.path.join("blobs"))?.with_fsync(true)))
+    }
+
+    /// The secret that all signing keys derive from, made on the first start.
+    pub fn secret(&self) -> anyhow::Result<SecretString> {
+        let path = self.path.join("secret");
+        match fs::read_to_string(&path) {
+            Ok(secret) if secret.trim().len() >= 32 => Ok(secret.trim().into()),
+            Ok(_) => bail!("{} is damaged; restore it, or delete it to sign everyone out", path.display()),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let (secret, draft) = (secrets::mint("", &[]), path.with_extension("new"));
+                let mut file = open_private(&draft)?;
+                file.write_all(secret.expose_secret().as_bytes())?;
+                file.sync_all()?;
+                fs::rename(draft, path)?;
+                #[cfg(unix)]
+                File::open(&self.path)?.sync_all()?;
+                Ok(secret)
+            }
+            Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+        }
+    }
+}
+
+fn open_private(path: &Path) -> std::io::Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create(true).truncate(false).open(path)
+}

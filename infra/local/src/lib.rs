@@ -1,0 +1,13 @@
+//! Trama on one machine: every function in one process, on an embedded store.
+
+mod data_folder;
+mod doorbell;
+pub mod embedded;
+mod queue;
+mod server;
+mod sockets;
+
+pub use data_folder::DataFolder;
+pub use doorbell::LocalDoorbell;
+pub use queue::LocalQueue;
+pub use server::Server;

@@ -1,0 +1,109 @@
+//! `trama serve`: puts the server together, and tells a newcomer how to begin.
+
+use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+
+use anyhow::Context as _;
+use secrecy::ExposeSecret;
+use tokio::net::TcpListener;
+use trama::{DataFolder, LocalDoorbell, LocalQueue, Server, embedded::Embedded};
+use trama_auth::Welcome;
+use trama_shared::{
+    Context, job,
+    records::format,
+    secrets::Signer,
+    settings::{Settings, Variables},
+    time::Time,
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The address and port to listen on
+    #[arg(long, default_value = "127.0.0.1:8787", value_name = "ADDRESS")]
+    listen: String,
+    /// The folder that holds all data
+    #[arg(long, default_value = "trama-data", value_name = "DIR")]
+    data: PathBuf,
+    /// Report each request's store calls in a Server-Timing header
+    #[arg(long)]
+    server_timing: bool,
+}
+
+#[tokio::main]
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let (variables, stop) = (Variables::of_process(), stop_signal()?);
+    let folder = DataFolder::open(&options.data)?;
+    let listener = TcpListener::bind(&options.listen).await;
+    let listener = listener
+        .with_context(|| format!("cannot listen on {}; choose another address with --listen", options.listen))?;
+    let address = listener.local_addr()?;
+    let mut settings = Settings::read(&variables, Some(own_url(address)))?;
+    let (embedded, signer) = (Embedded::open(&folder)?, Signer::new(&folder.secret()?));
+    settings.server_timing = options.server_timing;
+    settings.setup_token.get_or_insert_with(|| signer.derive("setup"));
+
+    let (doorbell, (queue, tickets)) = (LocalDoorbell::default(), LocalQueue::new());
+    let ctx = Arc::new(Context {
+        store: embedded.store(embedded.connector()),
+        queue: Arc::new(queue),
+        doorbell: Arc::new(doorbell.clone()),
+        clock: Arc::new(Time::system),
+        signer,
+        settings,
+        outbound: Default::default(),
+    });
+    format::ensure(&ctx.store).await?;
+    let welcome = trama_auth::prepare_first_owner(&ctx, &variables).await?;
+    job::reclaim(&ctx).await?;
+    println!("Trama is listening on http://{address}, with its data in {}", options.data.display());
+    greet(&ctx.settings, welcome);
+    Server { ctx, embedded, doorbell, tickets }.run(listener, stop).await
+}
+
+fn own_url(address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        format!("http://localhost:{}", address.port())
+    } else {
+        format!("http://{address}")
+    }
+}
+
+fn greet(settings: &Settings, welcome: Welcome) {
+    let url = &settings.public_url;
+    if let (Welcome::AwaitingSetUp(token), Some(setup)) = (welcome, &settings.setup_token) {
+        println!(
+            "\nChoose the owner's e-mail address and password here. The link works once:\n\n  {url}/join#setup={}",
+            setup.expose_secret()
+        );
+        if let Some(token) = token {
+            println!("\nOr begin at once with the owner's personal token, which is shown only now:\n");
+            println!(
+                "  export TOKEN={}\n  curl {url}/api/v1/me -H \"Authorization: Bearer $TOKEN\"",
+                token.expose_secret()
+            );
+        }
+    }
+    match &settings.default_model {
+        Some(model) => println!("\n@scout answers with {model}."),
+        None => {
+            println!("\n@scout has no model yet. Set TRAMA_MODEL=openai/<name>, and OPENAI_BASE_URL or OPENAI_API_KEY.")
+        }
+    }
+}
+
+/// Registered at once, so that a signal during start-up still ends in a clean stop.
+#[cfg(unix)]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}
