@@ -8,7 +8,7 @@ use super::{Claim, LEASE, Record, SHARDS, State, live_shard, parked_shard};
 use crate::{
     Commit, Ctx, Error, Result,
     ids::{JobId, WorkspaceId},
-    store::{Key, Row},
+    store::{Key, Row, Store},
     time::Time,
 };
 
@@ -24,6 +24,12 @@ pub async fn sweep(ctx: &Ctx) -> Result<usize> {
 /// Queues every job, claimed or not. Only for a server that knows that it has the store to itself.
 pub async fn reclaim(ctx: &Ctx) -> Result<usize> {
     requeue(ctx, END_OF_TIME, usize::MAX).await
+}
+
+/// How many jobs are waiting or under way, as far as the index knows.
+pub async fn unfinished(store: &Store) -> Result<usize> {
+    let shard = |number| async move { store.due(&live_shard(number), END_OF_TIME, usize::MAX).await };
+    Ok(try_join_all((0..SHARDS).map(shard)).await?.iter().map(Vec::len).sum())
 }
 
 async fn requeue(ctx: &Ctx, due_by: Time, limit: usize) -> Result<usize> {

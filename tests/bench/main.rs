@@ -1,0 +1,85 @@
+//! Times the release build of `trama serve` over HTTP, with its default durability.
+//!
+//! `cargo bench --bench targets -- [--seconds N] [--prefill MESSAGES] [WORD]` runs the rows whose names hold WORD.
+
+mod http;
+mod load;
+mod rows;
+
+use std::time::{Duration, Instant};
+
+use clap::Parser;
+use trama_tests::{OWNER_EMAIL, PASSWORD, Process, model::Model};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_trama");
+
+#[derive(Parser)]
+struct Options {
+    /// Run only the rows whose names hold this
+    #[arg(default_value = "")]
+    only: String,
+    /// How long each row is timed for
+    #[arg(long, default_value_t = 5.0)]
+    seconds: f64,
+    /// Store this many messages, and a tenth as many runs, before timing
+    #[arg(long, default_value_t = 0)]
+    prefill: u64,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let options = Options::parse();
+    // Under the target folder, because the system's temporary folder may be in memory, where a sync costs nothing.
+    let (data, model) = (tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), Model::start().await);
+    let mut variables = vec![
+        ("TRAMA_OWNER_EMAIL", OWNER_EMAIL.into()),
+        ("TRAMA_OWNER_PASSWORD", PASSWORD.into()),
+        ("TRAMA_RATE_LIMIT", "off".into()),
+    ];
+    variables.extend(model.variables());
+    let start = async || Process::start(BINARY, data.path(), &variables).await.unwrap();
+
+    let server = start().await;
+    let team = rows::Team::gather(server.client().log_in(OWNER_EMAIL).await).await;
+    team.prefill(&server, &model, options.prefill).await;
+    server.stop().await;
+
+    let mut starts = Vec::new();
+    for _ in 0..9 {
+        let began = Instant::now();
+        let server = start().await;
+        http::Connection::open(&server.url, "").await.get("/health").await;
+        starts.push(began.elapsed());
+        server.stop().await;
+    }
+    starts.sort();
+
+    // A fresh process, so that its memory holds no password hashing.
+    let server = start().await;
+    println!(
+        "start to healthy: {:.1} ms (median of 9); idle memory: {}",
+        starts[4].as_secs_f64() * 1e3,
+        memory(&server, "VmRSS")
+    );
+    let bench = load::Bench {
+        server: &server,
+        model: &model,
+        only: options.only,
+        duration: Duration::from_secs_f64(options.seconds),
+    };
+    load::print_header();
+    rows::run(&bench, &team).await;
+    println!("peak memory: {}", memory(&server, "VmHWM"));
+    let (status, log) = server.stop().await;
+    assert!(status.success() && log.is_empty(), "{log}");
+}
+
+fn memory(server: &Process, measure: &str) -> String {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.id())).unwrap_or_default();
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix(measure)?.split_whitespace().nth(1)?.parse::<f64>().ok());
+    kibibytes.map_or("not measured on this system".into(), |kibibytes| format!("{:.0} MiB", kibibytes / 1024.0))
+}

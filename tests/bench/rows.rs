@@ -1,0 +1,175 @@
+//! What is timed. Every answer is checked, so a fast wrong one fails the run.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+use trama_tests::{
+    Client, Process,
+    model::{Answer, Model},
+    text,
+};
+
+use crate::{
+    http::{Connection, parse},
+    load::{Bench, Seat, drive},
+};
+
+const CLIENTS: usize = 16;
+const TEXT: &str = "The nightly build is red again, so please read the log and say which of the steps went wrong.";
+
+/// Sixteen people, each with a personal token and a room.
+pub struct Team {
+    tokens: Vec<String>,
+    sign_ins: Vec<String>,
+    rooms: Vec<String>,
+}
+
+impl Team {
+    pub async fn gather(owner: Client) -> Self {
+        let mut team = Self { tokens: Vec::new(), sign_ins: Vec::new(), rooms: Vec::new() };
+        for number in 0..CLIENTS {
+            let person = owner.invite(&format!("person{number}"), "member").await;
+            team.tokens.extend(person.connect("write").await.token);
+            team.rooms.push(format!(
+                "/api/v1/channels/{}/messages",
+                person.add_room(&format!("room {number}"), "public").await
+            ));
+            team.sign_ins.extend(person.token);
+        }
+        team
+    }
+
+    /// Fills the first room to a full window at least.
+    pub async fn prefill(&self, server: &Process, model: &Model, messages: u64) {
+        drive(&server.url, &self.tokens, |n| n < messages.max(64), async |seat, _| post(seat, &self.rooms[0]).await)
+            .await;
+        script_five_steps(model);
+        drive(&server.url, &self.tokens, |n| n < messages / 10, async |seat, _| five_step_run(seat).await).await;
+    }
+}
+
+pub async fn run(bench: &Bench<'_>, team: &Team) {
+    let (everyone, rooms) = (&team.tokens[..], &team.rooms);
+    for tokens in [&everyone[..1], everyone] {
+        let spread = async |seat: &mut Seat, n| {
+            post(seat, &rooms[if tokens.len() == 1 { n as usize % CLIENTS } else { seat.number }]).await
+        };
+        bench.row("post, 16 rooms", tokens, spread).await;
+    }
+    bench.row("post, one room", everyone, async |seat, _| post(seat, &rooms[0]).await).await;
+    for tokens in [&everyone[..1], everyone] {
+        bench.row("read the newest 30", tokens, async |seat, n| read(seat, &rooms[0], n).await).await;
+    }
+    wake(bench, team).await;
+    let me = async |seat: &mut Seat, _| {
+        seat.connection.get("/api/v1/auth/me").await;
+        None
+    };
+    bench.row("GET /auth/me", &team.sign_ins, me).await;
+    bench
+        .row("post over MCP, 16 rooms", everyone, async |seat, _| post_over_mcp(seat, &rooms[seat.number]).await)
+        .await;
+
+    script_five_steps(bench.model);
+    for tokens in [&everyone[..1], everyone] {
+        bench.row("run: model, tool, model, tool, model", tokens, async |seat, _| five_step_run(seat).await).await;
+    }
+    bench.model.script(|_| Answer::say("Done."));
+    bench.row("POST /chat", everyone, async |seat, n| chat(seat, n).await).await;
+    bench.model.script(|_| Answer::say("@person0 done."));
+    let inbox = Mutex::new(Inbox::open(bench, &everyone[0]).await);
+    let mention = async |seat: &mut Seat, _| {
+        seat.connection.post(&rooms[1], None, &json!({"body": format!("@scout {TEXT}")})).await;
+        inbox.lock().await.next().await;
+        None
+    };
+    bench.row("mention @scout to its answer", &everyone[..1], mention).await;
+}
+
+async fn post(seat: &mut Seat, room: &str) -> Option<Duration> {
+    seat.connection.post(room, None, &json!({"body": TEXT})).await;
+    None
+}
+
+async fn post_over_mcp(seat: &mut Seat, room: &str) -> Option<Duration> {
+    let params = json!({"name": "post_message", "arguments": {"channelId": room.split('/').nth(4), "body": TEXT}});
+    let reply = seat
+        .connection
+        .post("/api/mcp", None, &json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}))
+        .await;
+    assert_eq!(parse(&reply)["result"]["isError"], false);
+    None
+}
+
+async fn read(seat: &mut Seat, room: &str, n: u64) -> Option<Duration> {
+    let window = seat.connection.get(room).await;
+    // Parsing each one would time the generator.
+    assert!(
+        window.len() > 30 * TEXT.len()
+            && (!n.is_multiple_of(100) || parse(&window)["messages"].as_array().unwrap().len() == 30)
+    );
+    None
+}
+
+struct Inbox {
+    connection: Connection,
+    since: String,
+}
+
+impl Inbox {
+    async fn open(bench: &Bench<'_>, token: &str) -> Self {
+        Self { connection: Connection::open(&bench.server.url, token).await, since: "2000-01-01T00:00:00Z".into() }
+    }
+
+    async fn next(&mut self) -> Instant {
+        let body = self.connection.get(&format!("/api/v1/me/mentions?wait_ms=25000&since={}", self.since)).await;
+        let (returned, found) = (Instant::now(), parse(&body));
+        assert_eq!(found["mentions"].as_array().unwrap().len(), 1);
+        self.since = text(&found["mentions"][0]["created_at"]);
+        returned
+    }
+}
+
+/// From sending a post until another member's parked long-poll has returned it.
+async fn wake(bench: &Bench<'_>, team: &Team) {
+    let inbox = Mutex::new(Inbox::open(bench, &team.tokens[1]).await);
+    let post_and_wait = async |seat: &mut Seat, _| {
+        let post = async {
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(20..30))).await;
+            let sent = Instant::now();
+            seat.connection.post(&team.rooms[1], None, &json!({"body": format!("@person1 {TEXT}")})).await;
+            sent
+        };
+        let (returned, sent) = tokio::join!(async { inbox.lock().await.next().await }, post);
+        Some(returned - sent)
+    };
+    bench.row("post to a long-poll's return", &team.tokens[..1], post_and_wait).await;
+}
+
+fn script_five_steps(model: &Model) {
+    model.script(|prompt| match prompt.said_by("tool").len() {
+        2 => Answer::say("Done."),
+        _ => Answer::call(&[("utility_hash", json!({"operation": "sha256_text", "text": "step"}).to_string())]),
+    });
+}
+
+async fn five_step_run(seat: &mut Seat) -> Option<Duration> {
+    let request = json!({"react": {"messages": [{"role": "user", "content": TEXT}], "agentSpec": {"toolRefs": ["utility.hash"]}}});
+    let key = fastrand::u128(..).to_string();
+    let command =
+        parse(&seat.connection.post("/api/v1/runtime/sessions/bench/commands/start-run", Some(key), &request).await);
+    let run = seat
+        .connection
+        .get(&format!("/api/v1/runtime/runs/{}?wait_ms=25000", text(&command["data"]["targetRunId"])))
+        .await;
+    assert_eq!(parse(&run)["data"]["output"]["content"], "Done.");
+    None
+}
+
+/// Each client's session lasts about ten turns.
+async fn chat(seat: &mut Seat, n: u64) -> Option<Duration> {
+    let question: Value = json!({"sessionId": format!("bench {}", n / (10 * CLIENTS as u64)), "message": TEXT});
+    assert_eq!(parse(&seat.connection.post("/api/v1/chat", None, &question).await)["data"]["content"], "Done.");
+    None
+}

@@ -1,0 +1,188 @@
+//! An HTTP client that acts as one member.
+
+use reqwest::header::HeaderMap;
+use serde_json::{Value, json};
+
+use crate::{PASSWORD, column, contract, eventually, text};
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    pub url: String,
+    pub token: Option<String>,
+    headers: Vec<(&'static str, String)>,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Value,
+}
+
+impl Reply {
+    /// The body of a success, out of its envelope if it has one.
+    #[track_caller]
+    pub fn ok(mut self) -> Value {
+        assert!(self.status < 300, "expected a success, got {}: {}", self.status, self.body);
+        self.body.get_mut("data").map(Value::take).unwrap_or(self.body)
+    }
+
+    /// The message of a failure with this status and code.
+    #[track_caller]
+    pub fn refused(self, status: u16, code: &str) -> String {
+        assert_eq!((self.status, self.body["error"]["code"].as_str()), (status, Some(code)), "{}", self.body);
+        text(&self.body["error"]["message"])
+    }
+
+    /// A figure from the `Server-Timing` header: `calls`, `rounds`, `rru` or `wru`.
+    pub fn cost(&self, name: &str) -> f64 {
+        let timing = self.headers["server-timing"].to_str().unwrap();
+        let figure = timing.split(['"', ' ']).find_map(|part| part.strip_prefix(name)?.strip_prefix('='));
+        figure.unwrap().parse().unwrap()
+    }
+}
+
+impl Client {
+    pub fn anonymous(url: &str) -> Self {
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        Self { http, url: url.into(), token: None, headers: Vec::new() }
+    }
+
+    pub fn with_token(&self, token: impl Into<String>) -> Self {
+        Self { token: Some(token.into()), ..self.clone() }
+    }
+
+    pub fn with_header(&self, name: &'static str, value: impl Into<String>) -> Self {
+        let mut client = self.clone();
+        client.headers.push((name, value.into()));
+        client
+    }
+
+    pub fn with_key(&self, key: impl Into<String>) -> Self {
+        self.with_header("idempotency-key", key)
+    }
+
+    /// The same member, calling another server.
+    pub fn at(&self, url: &str) -> Self {
+        Self { url: url.into(), ..self.clone() }
+    }
+
+    /// A path that does not begin with a slash is under `/api/v1/`. It fails if the server does not answer.
+    pub async fn try_send(&self, method: &str, path: &str, body: impl Into<reqwest::Body>) -> reqwest::Result<Reply> {
+        let path = if path.starts_with('/') { path.into() } else { format!("/api/v1/{path}") };
+        let mut request = self.http.request(method.parse().unwrap(), format!("{}{path}", self.url)).body(body);
+        for (name, value) in
+            self.token.iter().map(|token| ("authorization", format!("Bearer {token}"))).chain(self.headers.clone())
+        {
+            request = request.header(name, value);
+        }
+        let response = request.send().await?;
+        let (status, headers, bytes) =
+            (response.status().as_u16(), response.headers().clone(), response.bytes().await?);
+        let reply = Reply { status, headers, body: serde_json::from_slice(&bytes).unwrap_or_default() };
+        contract::check(method, &path, &reply);
+        Ok(reply)
+    }
+
+    pub async fn send(&self, method: &str, path: &str, body: impl Into<reqwest::Body>) -> Reply {
+        self.try_send(method, path, body).await.unwrap()
+    }
+
+    pub async fn get(&self, path: &str) -> Reply {
+        self.send("GET", path, "").await
+    }
+
+    pub async fn post(&self, path: &str, body: Value) -> Reply {
+        self.send("POST", path, body.to_string()).await
+    }
+
+    pub async fn act(&self, action: &str, input: Value) -> Reply {
+        self.post(&format!("actions/{action}"), input).await
+    }
+
+    pub async fn log_in(&self, email: &str) -> Client {
+        self.signed_in(self.post("auth/login", json!({"email": email, "password": PASSWORD})).await)
+    }
+
+    pub fn signed_in(&self, reply: Reply) -> Client {
+        self.with_token(text(&reply.ok()["accessToken"]))
+    }
+
+    /// The same member, with a new personal token.
+    pub async fn connect(&self, scope: &str) -> Client {
+        let made =
+            self.act("create_connection", json!({"name": "test", "scopes": [format!("workspace:{scope}")]})).await;
+        self.with_token(text(&made.ok()["token"]))
+    }
+
+    /// Invites and registers a person, and gives their client.
+    pub async fn invite(&self, name: &str, role: &str) -> Client {
+        let token = self.act("create_invitation", json!({"role": role})).await.ok()["token"].take();
+        let form = json!({"email": format!("{name}@example.com"), "username": name, "password": PASSWORD, "inviteToken": token});
+        self.signed_in(self.post("auth/register", form).await)
+    }
+
+    pub async fn id(&self) -> String {
+        text(&self.get("me").await.ok()["userId"])
+    }
+
+    pub async fn add_agent(&self, name: &str) -> String {
+        text(&self.act("create_agent", json!({"name": name, "kind": "hosted"})).await.ok()["agentId"])
+    }
+
+    pub async fn add_room(&self, name: &str, visibility: &str) -> String {
+        text(&self.act("create_channel", json!({"name": name, "visibility": visibility})).await.ok()["channelId"])
+    }
+
+    pub async fn seat(&self, room: &str, member: &str) {
+        self.act("add_channel_member", json!({"channelId": room, "memberId": member})).await.ok();
+    }
+
+    pub async fn general(&self) -> String {
+        let rooms = self.get("channels").await.ok();
+        text(&rooms["channels"].as_array().unwrap().iter().find(|room| room["name"] == "general").unwrap()["id"])
+    }
+
+    /// Posts, and gives the message's id.
+    pub async fn say(&self, room: &str, body: &str) -> String {
+        text(&self.post(&format!("channels/{room}/messages"), json!({"body": body})).await.ok()["id"])
+    }
+
+    pub async fn reply(&self, room: &str, parent: &str, body: &str) -> String {
+        text(
+            &self.post(&format!("channels/{room}/messages"), json!({"body": body, "parent_id": parent})).await.ok()["id"],
+        )
+    }
+
+    pub async fn replies(&self, message: &str) -> Value {
+        self.get(&format!("threads/{message}?limit=200")).await.ok()["replies"].take()
+    }
+
+    /// The first reply in a message's thread, once there is one.
+    pub async fn answer_to(&self, message: &str) -> Value {
+        eventually("an answer in the thread", async || self.replies(message).await.get(0).cloned()).await
+    }
+
+    /// The bodies of the first page of the inbox.
+    pub async fn inbox(&self) -> Vec<String> {
+        column(&self.get("me/mentions?limit=200").await.ok()["mentions"], "body")
+    }
+
+    pub async fn start_run(&self, session: &str, key: &str, request: Value) -> Reply {
+        self.with_key(key).post(&format!("runtime/sessions/{session}/commands/start-run"), request).await
+    }
+
+    /// The run that a command started, once it has ended.
+    pub async fn ended(&self, command: &Value) -> Value {
+        let path = format!("runtime/runs/{}?wait_ms=25000", text(&command["targetRunId"]));
+        eventually("a run to end", async || {
+            Some(self.get(&path).await.ok()).filter(|run| run.get("completedAt").is_some())
+        })
+        .await
+    }
+
+    pub async fn events(&self, run: &Value) -> Value {
+        self.get(&format!("runtime/runs/{}/events", text(run))).await.ok()
+    }
+}

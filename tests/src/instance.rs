@@ -1,0 +1,116 @@
+//! One server, on a runtime of its own, so that a crash can take all of its tasks at once.
+
+use std::{collections::HashMap, sync::Arc};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::runtime::Runtime;
+use trama::{LocalDoorbell, LocalQueue, Server, embedded::Embedded};
+use trama_shared::{
+    Context, Ctx,
+    ids::JobId,
+    job::{Queue, Ticket},
+    secrets::Signer,
+    settings::{Settings, Variables},
+    time::Clock,
+};
+
+use crate::faults::Faults;
+
+/// What the queue does with a message.
+#[derive(Clone, Copy, Default)]
+pub enum Delivery {
+    #[default]
+    Once,
+    Twice,
+    Never,
+}
+
+struct TestQueue {
+    queue: LocalQueue,
+    delivery: Mutex<Delivery>,
+    sent: Mutex<Vec<JobId>>,
+}
+
+#[async_trait]
+impl Queue for TestQueue {
+    async fn send(&self, ticket: Ticket) -> anyhow::Result<()> {
+        self.sent.lock().push(ticket.job);
+        let copies = match *self.delivery.lock() {
+            Delivery::Once => 1,
+            Delivery::Twice => 2,
+            Delivery::Never => 0,
+        };
+        for _ in 0..copies {
+            // Waiting out real back-offs would only slow the tests.
+            self.queue.send(Ticket { delay: ticket.delay / 1000, ..ticket }).await?;
+        }
+        Ok(())
+    }
+}
+
+pub struct Instance {
+    pub url: String,
+    pub ctx: Ctx,
+    pub faults: Faults,
+    queue: Arc<TestQueue>,
+    runtime: Mutex<Option<Runtime>>,
+}
+
+impl Instance {
+    pub(crate) fn start(
+        embedded: &Embedded,
+        doorbell: &LocalDoorbell,
+        clock: Clock,
+        variables: HashMap<&'static str, String>,
+    ) -> Self {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let (url, faults, (queue, tickets)) =
+            (format!("http://{}", listener.local_addr().unwrap()), Faults::default(), LocalQueue::new());
+        let queue = Arc::new(TestQueue { queue, delivery: Default::default(), sent: Default::default() });
+        let settings =
+            Settings::read(&Variables::new(move |name| variables.get(name).cloned()), Some(url.clone())).unwrap();
+        let ctx = Arc::new(Context {
+            store: embedded.store(faults.around(embedded.connector())),
+            queue: queue.clone(),
+            doorbell: Arc::new(doorbell.clone()),
+            signer: Signer::new(&"a secret that only tests use".into()),
+            settings: Settings { server_timing: true, ..settings },
+            outbound: Default::default(),
+            clock,
+        });
+        let server = Server { ctx: ctx.clone(), embedded: embedded.clone(), doorbell: doorbell.clone(), tickets };
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
+        runtime.spawn(async {
+            server.run(tokio::net::TcpListener::from_std(listener).unwrap(), std::future::pending()).await
+        });
+        Self { url, ctx, faults, queue, runtime: Mutex::new(Some(runtime)) }
+    }
+
+    pub fn deliver(&self, delivery: Delivery) {
+        *self.queue.delivery.lock() = delivery;
+    }
+
+    /// The jobs that messages have been sent for, delivered or not.
+    pub fn queued(&self) -> Vec<JobId> {
+        self.queue.sent.lock().clone()
+    }
+
+    pub async fn sweep(&self) -> usize {
+        trama_shared::job::sweep(&self.ctx).await.unwrap()
+    }
+
+    /// Stops every task where it stands.
+    pub fn crash(&self) {
+        let runtime = self.runtime.lock().take();
+        // A runtime cannot be dropped from inside another.
+        std::thread::spawn(move || drop(runtime)).join().unwrap();
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        self.crash();
+    }
+}

@@ -1,0 +1,188 @@
+//! Seeded property tests of the parts that every feature stands on.
+
+use std::time::Duration;
+
+use proptest::{
+    collection::vec,
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
+use trama_channels::Mentions;
+use trama_runtime::{
+    engine::{Budget, Effect, Fact, Failure, Phase, React, Spec, Stage, State, Task, decide},
+    model::{Reply, ToolCall, Turn},
+    sessions::Session,
+};
+use trama_shared::{
+    doorbell::frame::Frame,
+    ids::{self, MAX_POSITION, MemberId, Place, RoomId},
+    log::{Cursor, Head, Log},
+    records::credentials::Scope,
+    time::Time,
+};
+use trama_tests::{Setup, faults::Fault};
+
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(2027), failure_persistence: None, ..Config::default() }
+}
+
+fn cursor() -> impl Strategy<Value = Option<Cursor>> {
+    prop::option::of(prop_oneof![
+        (0..45u64).prop_map(Cursor::Seq),
+        (0..40i64).prop_map(|millis| Cursor::Time(Time::from_millis(millis)))
+    ])
+}
+
+#[test]
+fn a_logs_windows_are_those_of_a_plain_list_whatever_the_writers_clocks() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let setup = runtime.block_on(Setup::with(&[]));
+    setup.server.faults.inject(5, &[Fault::Partial], 0.3);
+    let store = &setup.server.ctx.store;
+    proptest!(seeded(40), |(clocks in vec(0..8i64, 0..40), distinct: bool, windows in vec((cursor(), cursor(), 1..12usize), 10))| {
+        let log = Log::<usize>::new(ids::random().to_string());
+        let log = if distinct { log.with_distinct_times() } else { log };
+        let mut list: Vec<Head> = Vec::new();
+        for (n, clock) in clocks.iter().enumerate() {
+            let (entry, write) = log.append_at(runtime.block_on(log.head(store))?, Time::from_millis(clock + n as i64 / 2), n);
+            runtime.block_on(store.commit(vec![write]))?;
+            prop_assert!(list.last().is_none_or(|last| last.at + Duration::from_millis(distinct.into()) <= entry.at));
+            list.push(entry.head());
+        }
+        for (after, before, limit) in windows {
+            let side = |entry: &Head, cursor| match cursor {
+                Cursor::Seq(seq) => entry.seq.cmp(&seq),
+                Cursor::Time(time) => entry.at.cmp(&time),
+            };
+            let inside = |entry: &&Head| after.is_none_or(|after| side(entry, after).is_gt()) && before.is_none_or(|before| side(entry, before).is_lt());
+            let all = Vec::from_iter(list.iter().filter(inside).map(|entry| entry.seq));
+            let expected = if after.is_some() { &all[..limit.min(all.len())] } else { &all[all.len().saturating_sub(limit)..] };
+            let page = runtime.block_on(log.window(store, after, before, limit))?;
+            prop_assert_eq!(&Vec::from_iter(page.rows.iter().map(|entry| entry.seq)), expected);
+            prop_assert_eq!(page.more, all.len() > limit);
+        }
+    });
+}
+
+#[tokio::test]
+async fn a_logs_reader_stops_at_an_entry_that_it_cannot_see_yet() {
+    let setup = Setup::with(&[]).await;
+    let (store, log) = (&setup.server.ctx.store, Log::<u64>::new("gap".into()));
+    for seq in [0, 1, 3] {
+        store.commit(vec![log.append_at(Head { seq, at: Time::default() }, Time::default(), seq).1]).await.unwrap();
+    }
+    let page = log.forward(store, 0, 10).await.unwrap();
+    assert_eq!((page.rows.len(), page.more), (2, true));
+}
+
+#[derive(Debug, Clone)]
+enum ModelMove {
+    Answer,
+    Fail,
+    /// Whether each call is of a tool that the run has.
+    Call(Vec<bool>),
+}
+
+fn react_run(budget: Budget) -> State {
+    let (user, turns, tools) = (MemberId(ids::random()), vec![Turn::User("go".into())], vec!["given".into()]);
+    let react = React {
+        turns,
+        tools,
+        scope: Scope::Read,
+        budget,
+        deadline: None,
+        input: None,
+        metadata: None,
+        agent: None,
+        workflow: None,
+    };
+    let session = Session { owner: user, name: "s".into() };
+    State::new(Box::new(Spec {
+        user,
+        session,
+        command: 1,
+        request: None,
+        model: "openai/m".parse().ok(),
+        task: Task::React(react.into()),
+    }))
+}
+
+/// Drives the pure engine. Each `true` in `crashes` loses the outcome of one effect.
+fn simulate(budget: Budget, moves: &[ModelMove], crashes: &[bool]) -> State {
+    let (mut state, mut crashes) = (react_run(budget), crashes.iter());
+    loop {
+        let decision = decide(&state, Time::default());
+        decision.facts.iter().for_each(|fact| state.apply(fact));
+        let call = |(n, is_given): (usize, &bool)| ToolCall {
+            id: format!("{}.{n}", state.model_calls),
+            name: if *is_given { "given" } else { "other" }.into(),
+            arguments: "{}".into(),
+        };
+        let outcome = match (decision.effect, moves.get(state.model_calls as usize).unwrap_or(&ModelMove::Answer)) {
+            (Effect::Finish, _) => return state,
+            _ if crashes.next() == Some(&true) => vec![Fact::Leased],
+            (Effect::GatherContext, _) => vec![Fact::Moved(Stage::ContextBuilt), Fact::ContextBuilt(Vec::new())],
+            (Effect::CallTools, _) => {
+                state.pending_calls.iter().map(|call| Fact::ToolFinished(Ok(call.name.clone()))).collect()
+            }
+            (_, ModelMove::Fail) => vec![Fact::ModelFailed(Failure::new("model_error", ""))],
+            (_, ModelMove::Answer) => vec![Fact::ModelAnswered(Reply { text: "done".into(), ..Reply::default() })],
+            (_, ModelMove::Call(given)) => vec![Fact::ModelAnswered(Reply {
+                calls: given.iter().enumerate().map(call).collect(),
+                ..Reply::default()
+            })],
+        };
+        outcome.iter().for_each(|fact| state.apply(fact));
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn a_run_ends_within_its_budget_and_crashes_do_not_change_how(
+        moves in vec(prop_oneof![1 => Just(ModelMove::Answer), 1 => Just(ModelMove::Fail), 8 => vec(any::<bool>(), 1..4).prop_map(ModelMove::Call)], 0..8),
+        (iterations, tool_calls) in (1..8u64, 0..12u64),
+        crashes in vec(any::<bool>(), 0..20).prop_filter("a run gives up after five", |crashes| crashes.iter().filter(|crash| **crash).count() <= 5),
+    ) {
+        let budget = Budget { iterations, tool_calls, ..Budget::default() };
+        let (calm, shaken) = (simulate(budget, &moves, &[]), simulate(budget, &moves, &crashes));
+        prop_assert!(calm.has_ended() && calm.model_calls <= iterations && calm.tool_calls <= tool_calls);
+        prop_assert_eq!(calm.stage == Stage::Completed, calm.phase == Phase::Completed);
+        let ran_another_tool = calm.conversation.iter().any(|turn| matches!(turn, Turn::ToolResult { text, .. } if text == "other"));
+        prop_assert!(!ran_another_tool);
+        prop_assert_eq!((calm.phase, calm.conversation), (shaken.phase, shaken.conversation));
+    }
+
+    #[test]
+    fn a_message_id_leads_back_to_its_place(post in 1..=MAX_POSITION, reply in prop_oneof![Just(0), 1..=MAX_POSITION]) {
+        let place = Place { room: RoomId::random(), post, reply };
+        prop_assert_eq!(place.id().to_string().parse::<ids::MessageId>().unwrap().place(), place);
+        prop_assert_eq!(place.id().0.get_version_num(), 8);
+    }
+
+    #[test]
+    fn a_time_survives_being_written_and_read(millis in 0..250_000_000_000_000i64) {
+        let time = Time::from_millis(millis);
+        prop_assert_eq!((time.to_string().parse(), time.to_string().len()), (Ok(time), 24));
+    }
+
+    #[test]
+    fn mentions_are_found_before_any_text_and_never_inside_a_fence(noise in r"[a-c@＠_*`\\/.<>\[\]() \n\-é请:]{0,60}") {
+        let found = Mentions::parse(&format!("@ana\n\n{noise}"));
+        prop_assert!(found.handles.contains("ana"));
+        prop_assert!(found.handles.iter().all(|handle| !handle.is_empty() && !handle.contains(['@', ' ', '`'])));
+        let fenced = Mentions::parse(&format!("~~~\n{noise}\n@ana\n~~~"));
+        prop_assert!(fenced.is_empty());
+    }
+
+    #[test]
+    fn a_frame_is_answered_in_the_dialect_that_it_came_in(topic: String, reference in prop::option::of("[0-9]{1,4}"), is_array: bool) {
+        let frame = match is_array {
+            true => serde_json::json!([null, reference, topic, "heartbeat", {}]),
+            false => serde_json::json!({"join_ref": null, "ref": reference, "topic": topic, "event": "heartbeat", "payload": {}}),
+        };
+        let (decoded, dialect) = Frame::decode(&frame.to_string()).unwrap();
+        prop_assert_eq!(serde_json::from_str::<serde_json::Value>(&decoded.encode(dialect))?, frame);
+    }
+}

@@ -1,0 +1,66 @@
+//! On AWS, store calls are a request's latency and its price.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
+use serde_json::json;
+use trama_tests::{App, Delivery, model::Answer, text};
+
+#[tokio::test]
+async fn everyday_requests_keep_to_their_budgets() {
+    let app = App::start().await;
+    let (ana, owner) =
+        (app.owner.invite("ana", "member").await.connect("write").await, app.owner.connect("write").await);
+    for n in 0..60 {
+        [&ana, &owner][n % 2]
+            .say(&app.room, &format!("@ana message {n}, which is about as long as most messages in a team's room are"))
+            .await;
+    }
+    let path = format!("channels/{}/messages", app.room);
+    assert_eq!(ana.get("me").await.cost("rounds"), 1.0);
+    assert_eq!(app.owner.get("auth/me").await.cost("rounds"), 1.0);
+
+    let since = text(&ana.get("me/mentions").await.ok()["cursor"]);
+    let poll = ana.get(&format!("me/mentions?since={since}")).await;
+    assert!(
+        poll.body["mentions"] == json!([]) && poll.cost("rounds") <= 2.0 && poll.cost("rru") <= 5.0,
+        "{:?}",
+        poll.headers
+    );
+
+    let read = ana.get(&path).await;
+    assert!(
+        read.body["messages"][29].is_object() && read.cost("rounds") <= 3.0 && read.cost("rru") <= 12.0,
+        "{:?}",
+        read.headers
+    );
+
+    for client in [ana.clone(), ana.with_key("k")] {
+        let post = client.post(&path, json!({"body": "no mention"})).await;
+        assert!(post.cost("rounds") <= 3.0 && (1.0..=8.0).contains(&post.cost("wru")), "{:?}", post.headers);
+    }
+}
+
+#[tokio::test]
+async fn each_step_of_a_run_is_one_store_call() {
+    let app = App::start().await;
+    app.server.deliver(Delivery::Never);
+    app.model.script(|prompt| match prompt.said_by("tool").len() < prompt.question().parse().unwrap() {
+        true => Answer::call(&[("utility_hash", json!({"operation": "sha256_json"}).to_string())]),
+        false => Answer::say("Done."),
+    });
+    let calls_with = async |tools: usize| {
+        let request = json!({"react": {"messages": [{"role": "user", "content": tools.to_string()}], "agentSpec": {"toolRefs": ["utility.hash"]}}});
+        app.owner.start_run("s", &tools.to_string(), request).await.ok();
+        let calls = Arc::new(AtomicUsize::new(0));
+        let counter = calls.clone();
+        app.server.faults.refuse(move |_| counter.fetch_add(1, Ordering::SeqCst) == usize::MAX);
+        trama_worker::worker().take(&app.server.ctx, app.server.queued().pop().unwrap(), None).await.unwrap();
+        calls.load(Ordering::SeqCst)
+    };
+    let (one_step, twenty_one_steps) = (calls_with(0).await, calls_with(10).await);
+    assert_eq!(twenty_one_steps - one_step, 20);
+    assert_eq!(app.model.prompts().len(), 12);
+}
