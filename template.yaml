@@ -98,6 +98,7 @@ Globals:
         TRAMA_PUBLIC_URL: !Sub https://${Distribution.DomainName}
         TRAMA_WAKE_URL: !Sub wss://${WakeApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}
         TRAMA_WAKE_ENDPOINT: !Sub https://${WakeApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}/websocket
+        TRAMA_MODEL: !Ref Model
         TRAMA_REGISTRATION: !Ref Registration
         TRAMA_RATE_LIMIT: !Ref RateLimit
 
@@ -236,7 +237,6 @@ Resources:
       Environment:
         Variables:
           TRAMA_RESPONSE_MODE: !Ref ChatResponseMode
-          TRAMA_MODEL: !Ref Model
           OPENAI_BASE_URL: !Ref ModelBaseUrl
           OPENAI_API_KEY: !If [HasModelKey, !Sub "{{resolve:secretsmanager:${ModelKeySecret}}}", ""]
 
@@ -252,7 +252,6 @@ Resources:
       EventInvokeConfig: { MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60 } # the next sweep is the retry
       Environment:
         Variables:
-          TRAMA_MODEL: !Ref Model
           OPENAI_BASE_URL: !Ref ModelBaseUrl
           OPENAI_API_KEY: !If [HasModelKey, !Sub "{{resolve:secretsmanager:${ModelKeySecret}}}", ""]
       Events:
