@@ -1,0 +1,64 @@
+// The story against the Lambda binaries, deployed to ministack, and what only that hosting has. Needs `sam build`.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { Client } from "./lib/client.mjs";
+import { eventually } from "./lib/eventually.mjs";
+import { deploy } from "./lib/ministack.mjs";
+import { startModel } from "./lib/model.mjs";
+import { sampleEvent, withCleanup } from "./lib/workspace.mjs";
+import { completedRun, startRun, tellStory } from "./story.mjs";
+
+test("as Lambdas", (t) =>
+  withCleanup(async (defer) => {
+    const model = await startModel(defer);
+    const stack = await deploy(defer, model);
+    const { ids, lambda, sqs } = stack;
+    const setupToken = await stack.secret("SetupToken");
+
+    const owner = await tellStory(t, defer, { visitor: new Client(stack.urlOf), setupToken, model });
+
+    await t.test("the large message went through the bucket", async () => {
+      const { Contents = [] } = await stack.s3.listObjectsV2({ Bucket: ids.Bucket, Prefix: "values/" });
+      assert.ok(Contents.some(({ Size = 0 }) => Size >= 900_000));
+    });
+
+    await t.test("the sweep recovers a run whose queue message was lost", async () => {
+      const content = "Find me again.";
+      await lambda.updateEventSourceMapping({ UUID: ids.WorkerFunctionRuns, Enabled: false });
+      const runId = await startRun(owner, content);
+      assert.equal(await stack.queued("RunsQueue"), 1);
+      await sqs.purgeQueue({ QueueUrl: ids.RunsQueue });
+
+      const sweep = { FunctionName: ids.WorkerFunction, Payload: JSON.stringify(await sampleEvent("schedule")) };
+      const sentAgain = async () => {
+        const { FunctionError, Payload } = await lambda.invoke(sweep);
+        assert.equal(FunctionError, undefined, Payload?.transformToString());
+        return (await stack.queued("RunsQueue")) > 0;
+      };
+      await eventually("the job to be overdue", sentAgain, 60);
+
+      await lambda.updateEventSourceMapping({ UUID: ids.WorkerFunctionRuns, Enabled: true });
+      assert.deepEqual([(await completedRun(owner, runId)).output.content], model.answersTo(content));
+    });
+
+    await t.test("no message is left in a queue", async () => {
+      for (const queue of ["JobsQueue", "RunsQueue", "JobsDeadLetters", "RunsDeadLetters"]) {
+        await eventually(`${queue} to be empty`, async () => (await stack.queued(queue)) === 0, 10);
+      }
+    });
+
+    // A denied ping or queue message is only logged, so the story alone would not show every missing grant.
+    await t.test("no function warned, and no log holds a key", async () => {
+      const lines = await stack.functionLog();
+      assert.ok(lines.length > 0);
+      assert.deepEqual(
+        lines.filter((line) => /"level":"(WARN|ERROR)"|panicked/.test(line)),
+        [],
+      );
+      const logged = [stack.deployLog, ...lines].join("\n");
+      for (const key of [await stack.secret("SigningSecret"), setupToken, model.key, owner.token ?? ""]) {
+        assert.ok(!logged.includes(key));
+      }
+    });
+  }));

@@ -1,0 +1,61 @@
+// A caller of Trama's HTTP APIs that checks the status of every answer.
+
+import assert from "node:assert/strict";
+
+/** @typedef {{ status?: number | number[], headers?: Record<string, string> }} Options */
+
+export class Client {
+  /**
+   * @param {(path: string) => string} urlOf
+   * @param {string} [token]
+   */
+  constructor(urlOf, token) {
+    this.urlOf = urlOf;
+    this.token = token;
+  }
+
+  /** @param {string} token */
+  as(token) {
+    return new Client(this.urlOf, token);
+  }
+
+  /**
+   * @param {string} path
+   * @param {Options} [options]
+   */
+  get(path, options) {
+    return this.#send("GET", path, undefined, options);
+  }
+
+  /**
+   * @param {string} path
+   * @param {object} body
+   * @param {Options} [options]
+   */
+  post(path, body, options) {
+    return this.#send("POST", path, JSON.stringify(body), options);
+  }
+
+  /**
+   * @param {string} method
+   * @param {string} path
+   * @param {string | undefined} body
+   * @param {Options} [options]
+   * @returns {Promise<any>} the body: parsed if it is JSON
+   */
+  async #send(method, path, body, { status = 200, headers } = {}) {
+    const response = await fetch(this.urlOf(path), {
+      method,
+      body,
+      headers: {
+        ...(body && { "content-type": "application/json" }),
+        ...(this.token && { authorization: `Bearer ${this.token}` }),
+        ...headers,
+      },
+      signal: AbortSignal.timeout(40_000),
+    });
+    const text = await response.text();
+    assert.ok([status].flat().includes(response.status), `${method} ${path}: ${response.status} ${text.slice(0, 500)}`);
+    return response.headers.get("content-type")?.includes("json") ? JSON.parse(text) : text;
+  }
+}

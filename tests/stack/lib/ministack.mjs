@@ -1,0 +1,126 @@
+// Deploys the output of `sam build` to a fresh ministack, which enforces the template's IAM policies.
+
+import { CloudFormation } from "@aws-sdk/client-cloudformation";
+import { CloudWatchLogs } from "@aws-sdk/client-cloudwatch-logs";
+import { Lambda } from "@aws-sdk/client-lambda";
+import { S3 } from "@aws-sdk/client-s3";
+import { SecretsManager } from "@aws-sdk/client-secrets-manager";
+import { SQS } from "@aws-sdk/client-sqs";
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { awsEnvironment, freeAddress, start } from "./loopback.mjs";
+import { root, scratchFolder } from "./workspace.mjs";
+
+/** @import { Defer } from "./workspace.mjs" */
+
+/** @param {Defer} defer */
+async function startMinistack(defer) {
+  const address = await freeAddress();
+  const endpoint = `http://${address}`;
+  const scratch = await scratchFolder(defer);
+  const env = { ...awsEnvironment(endpoint), HOME: scratch, TMPDIR: scratch };
+  const server = start(defer, process.env.MINISTACK ?? "ministack", [], {
+    ...env,
+    AUTH: "true",
+    BIND_HOST: "127.0.0.1",
+    MINISTACK_HOST: "127.0.0.1",
+    GATEWAY_PORT: address.split(":")[1],
+    // No other listeners, and no containers even where Docker runs.
+    SFTP_ENABLED: "0",
+    IOT_MTLS_ENABLED: "0",
+    DOCKER_HOST: `unix://${join(scratch, "absent")}`,
+  });
+  await server.ready(`${endpoint}/_ministack/health`);
+
+  const config = {
+    endpoint,
+    region: env.AWS_REGION,
+    credentials: { accessKeyId: env.AWS_ACCESS_KEY_ID, secretAccessKey: env.AWS_SECRET_ACCESS_KEY },
+  };
+  return {
+    address,
+    sam: (/** @type {string[]} */ ...args) => promisify(execFile)("sam", args, { cwd: root, env }),
+    cloudFormation: new CloudFormation(config),
+    lambda: new Lambda(config),
+    logs: new CloudWatchLogs(config),
+    s3: new S3({ ...config, forcePathStyle: true }),
+    secrets: new SecretsManager(config),
+    sqs: new SQS({ ...config, useQueueUrlAsEndpoint: false }),
+  };
+}
+
+/**
+ * The template spells out AWS's host names for the WebSocket API. Ministack serves the same API under a path.
+ * @param {Lambda} lambda
+ * @param {string} address
+ */
+async function pointDoorbellAtMinistack(lambda, address) {
+  const onAws = /^(ws|http)s:\/\/(\w+)\.execute-api\.us-east-1\.[\w.]+/;
+  for (const { FunctionName, Environment } of (await lambda.listFunctions()).Functions ?? []) {
+    const Variables = { ...Environment?.Variables };
+    for (const name of ["TRAMA_WAKE_URL", "TRAMA_WAKE_ENDPOINT"]) {
+      assert.match(Variables[name], onAws);
+      Variables[name] = Variables[name].replace(onAws, `$1://${address}/_aws/execute-api/$2`);
+    }
+    await lambda.updateFunctionConfiguration({ FunctionName, Environment: { Variables } });
+  }
+}
+
+/**
+ * @param {Defer} defer
+ * @param {import("./model.mjs").Model} model
+ */
+export async function deploy(defer, model) {
+  const aws = await startMinistack(defer);
+  await aws.secrets.createSecret({ Name: "model-key", SecretString: model.key });
+  const { stdout, stderr } = await aws.sam(
+    "deploy",
+    "--no-confirm-changeset",
+    "--parameter-overrides",
+    "ChatResponseMode=buffered",
+    `Model=${model.id}`,
+    `ModelBaseUrl=${model.baseUrl}`,
+    "ModelKeySecret=model-key",
+  );
+  await pointDoorbellAtMinistack(aws.lambda, aws.address);
+
+  const { StackResources = [] } = await aws.cloudFormation.describeStackResources({ StackName: "trama" });
+  /** The physical id of each resource, by its name in the template. */
+  const ids = Object.fromEntries(StackResources.map((each) => [each.LogicalResourceId, each.PhysicalResourceId]));
+
+  return {
+    ...aws,
+    ids,
+    deployLog: stdout + stderr,
+    /** @param {string} name */
+    secret: async (name) => (await aws.secrets.getSecretValue({ SecretId: ids[name] })).SecretString ?? "",
+    /**
+     * How many messages a queue holds: waiting, delayed or in flight.
+     * @param {string} name
+     */
+    async queued(name) {
+      const { Attributes = {} } = await aws.sqs.getQueueAttributes({ QueueUrl: ids[name], AttributeNames: ["All"] });
+      const counts = Object.entries(Attributes).filter(([key]) => key.startsWith("ApproximateNumberOfMessages"));
+      return counts.reduce((sum, [, count]) => sum + Number(count), 0);
+    },
+    /** Every line that the functions have logged. */
+    async functionLog() {
+      const lines = [];
+      for (const { logGroupName } of (await aws.logs.describeLogGroups()).logGroups ?? []) {
+        const { events = [] } = await aws.logs.filterLogEvents({ logGroupName });
+        lines.push(...events.flatMap(({ message = "" }) => message.split("\n")));
+      }
+      return lines;
+    },
+    /**
+     * Picks the API as CloudFront does on AWS.
+     * @param {string} path
+     */
+    urlOf(path) {
+      const stage = /^\/api\/v1\/chat($|[/?])/.test(path) ? `${ids.ChatApi}/live` : `${ids.HttpApi}/$default`;
+      return `http://${aws.address}/_aws/execute-api/${stage}${path}`;
+    },
+  };
+}

@@ -1,0 +1,52 @@
+// An OpenAI-compatible server whose answer proves which question reached it.
+
+import { createHash } from "node:crypto";
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+import { listen } from "./loopback.mjs";
+
+/** @param {string} question */
+function answerTo(question) {
+  return `Read ${question.length} characters, digest ${createHash("sha256").update(question).digest("hex")}.`;
+}
+
+/** @typedef {Awaited<ReturnType<typeof startModel>>} Model */
+
+/** @param {import("./workspace.mjs").Defer} defer */
+export async function startModel(defer) {
+  const name = "scripted";
+  const key = "key-of-the-scripted-model";
+  /** @type {string[]} */
+  const questions = [];
+
+  const server = createServer(async (request, response) => {
+    const reply = (/** @type {number} */ status, /** @type {object} */ body) =>
+      response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
+    if (request.url !== "/v1/chat/completions") return reply(404, { error: { message: "no such path" } });
+    if (request.headers.authorization !== `Bearer ${key}`) return reply(401, { error: { message: "wrong key" } });
+
+    const body = /** @type {{ model: string, messages: { role: string, content: string }[] }} */ (await json(request));
+    const question = body.messages.findLast((message) => message.role === "user")?.content;
+    if (body.model !== name || !question) return reply(400, { error: { message: "wrong model, or no user turn" } });
+
+    questions.push(question);
+    reply(200, {
+      id: `chatcmpl-${questions.length}`,
+      object: "chat.completion",
+      model: name,
+      choices: [{ index: 0, message: { role: "assistant", content: answerTo(question) }, finish_reason: "stop" }],
+      usage: { prompt_tokens: 12, completion_tokens: 5, total_tokens: 17 },
+    });
+  });
+
+  return {
+    id: `openai/${name}`,
+    key,
+    baseUrl: `http://${await listen(defer, server)}/v1`,
+    /**
+     * What the model answered, once for each time that it was asked something containing `text`.
+     * @param {string} text
+     */
+    answersTo: (text) => questions.filter((question) => question.includes(text)).map(answerTo),
+  };
+}

@@ -1,0 +1,191 @@
+// The main job from end to end, as two people and an agent do it. It must read the same wherever Trama runs.
+
+import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { subscribe } from "./lib/doorbell.mjs";
+import { eventually } from "./lib/eventually.mjs";
+
+/** @import { Client } from "./lib/client.mjs" */
+
+const OLGA = { email: "olga@example.com", username: "olga", password: "a long owner password" };
+const ANA = { email: "ana@example.com", username: "ana", password: "a long member password" };
+
+/**
+ * @param {Client} client
+ * @param {string} content
+ * @returns {Promise<string>} the run's id
+ */
+export async function startRun(client, content) {
+  const { data } = await client.post(
+    `/api/v1/runtime/sessions/${randomUUID()}/commands/start-run`,
+    { react: { messages: [{ role: "user", content }] } },
+    { status: 202, headers: { "idempotency-key": randomUUID() } },
+  );
+  return data.targetRunId;
+}
+
+/**
+ * @param {Client} client
+ * @param {string} runId
+ */
+export async function completedRun(client, runId) {
+  const run = await eventually(`run ${runId} to end`, async () => {
+    // A run is 404 until a worker starts it.
+    const { data } = await client.get(`/api/v1/runtime/runs/${runId}?wait_ms=5000`, { status: [200, 404] });
+    return data && !["queued", "running"].includes(data.status) && data;
+  });
+  assert.equal(run.status, "completed", JSON.stringify(run).slice(0, 1000));
+  return run;
+}
+
+/**
+ * Tells the story as subtests of `t`, and returns the owner's client.
+ * @param {import("node:test").TestContext} t
+ * @param {import("./lib/workspace.mjs").Defer} defer
+ * @param {{ visitor: Client, setupToken: string, model: import("./lib/model.mjs").Model }} trama a new installation
+ */
+export async function tellStory(t, defer, { visitor, setupToken, model }) {
+  const question = "@ana @scout what is left before the release?";
+  let olga = visitor;
+  let ana = visitor;
+  let messagesPath = "";
+  let questionId = "";
+  let answerRunId = "";
+  let since = "";
+  /** @type {Awaited<ReturnType<typeof subscribe>>[]} */
+  let doorbells = [];
+
+  await t.test("a visitor gets health, the API document, the join page, and errors in both envelopes", async () => {
+    await visitor.get("/health");
+    await visitor.get("/api/v1/health");
+    assert.ok((await visitor.get("/openapi.json")).paths["/api/v1/chat"].post);
+    assert.match(await visitor.get("/join"), /join\.js/);
+    await visitor.get("/join.js");
+    assert.ok((await visitor.get("/api/v1/chatter", { status: 404 })).error.code);
+    assert.ok((await visitor.get("/api/v1/me", { status: 401 })).error.hint);
+    assert.equal((await visitor.post("/api/v1/chat", { message: "hello" }, { status: 401 })).success, false);
+  });
+
+  await t.test("only the set-up token makes an owner, and only once", async () => {
+    const setUp = (/** @type {object} */ body, /** @type {number} */ status) =>
+      visitor.post("/api/v1/auth/setup", body, { status });
+    await visitor.post("/api/v1/auth/register", ANA, { status: 403 });
+    await setUp({ ...ANA, token: "not the token" }, 403);
+    const { data } = await setUp({ ...OLGA, token: setupToken, workspace: "Acme" }, 201);
+    assert.equal(data.user.username, "olga");
+    await setUp({ ...ANA, token: setupToken }, 409);
+  });
+
+  await t.test("the owner signs in and makes a personal token", async () => {
+    const { data } = await visitor.post("/api/v1/auth/login", { email: OLGA.email, password: OLGA.password });
+    const { token } = await visitor.as(data.accessToken).post("/api/v1/actions/create_connection", {
+      name: "story",
+      scopes: ["workspace:read", "workspace:write", "workspace:admin"],
+    });
+    assert.match(token, /^hpt_/);
+    olga = visitor.as(token);
+    const me = await olga.get("/api/v1/me");
+    assert.deepEqual([me.kind, me.userId, me.workspace], ["person", data.user._id, "Acme"]);
+  });
+
+  await t.test("an invited person registers, and finds the others in general", async () => {
+    const { token } = await olga.post("/api/v1/actions/create_invitation", { role: "member" });
+    const { data } = await visitor.post("/api/v1/auth/register", { ...ANA, inviteToken: token }, { status: 201 });
+    ana = visitor.as(data.accessToken);
+
+    const { channels } = await ana.get("/api/v1/channels");
+    assert.deepEqual(pluck(channels, "name"), ["general"]);
+    messagesPath = `/api/v1/channels/${channels[0].id}/messages`;
+    const { members } = await ana.get(`/api/v1/channels/${channels[0].id}/members`);
+    assert.deepEqual(pluck(members, "mention").sort(), ["@ana", "@olga", "@scout"]);
+  });
+
+  await t.test("realtime-js subscribes to her doorbell in both protocol versions", { timeout: 30_000 }, async () => {
+    const wake = await ana.get("/api/v1/me/wake");
+    doorbells = await Promise.all(["1.0.0", "2.0.0"].map((vsn) => subscribe(defer, wake, vsn)));
+    for (const doorbell of doorbells) {
+      assert.equal(await doorbell.heartbeat(), "ok");
+      assert.deepEqual(doorbell.pings, []);
+    }
+  });
+
+  await t.test("a mention rings, without content, and waits in her inbox", async () => {
+    questionId = (await olga.post(messagesPath, { body: question }, { status: 201 })).id;
+    assert.equal(doorbells.length, 2);
+    for (const { vsn, pings } of doorbells) {
+      const ping = await eventually(`a ping over vsn ${vsn}`, () => pings[0], 10);
+      assert.doesNotMatch(JSON.stringify(ping), /release/);
+    }
+    const { mentions } = await ana.get("/api/v1/me/mentions");
+    assert.deepEqual(pluck(mentions, "id"), [questionId]);
+    assert.deepEqual([mentions[0].body, mentions[0].reason], [question, "mention"]);
+    since = encodeURIComponent(mentions[0].created_at);
+  });
+
+  await t.test("a long poll is held until the next mention", async () => {
+    const poll = ana.get(`/api/v1/me/mentions?since=${since}&wait_ms=25000`);
+    assert.equal(await Promise.race([poll, sleep(1500, "held")]), "held");
+    const { id } = await olga.post(messagesPath, { body: "@ana one more thing" }, { status: 201 });
+    assert.deepEqual(pluck((await poll).mentions, "id"), [id]);
+  });
+
+  await t.test("scout answers once in the thread, with the model's words", async () => {
+    const replies = await eventually("scout's answer", async () => {
+      const thread = await ana.get(`/api/v1/threads/${questionId}`);
+      return thread.replies.length > 0 && thread.replies;
+    });
+    assert.deepEqual(pluck(replies, "author_kind"), ["agent"]);
+    assert.deepEqual(pluck(replies, "body"), model.answersTo(question));
+    answerRunId = replies[0].run_id;
+  });
+
+  await t.test("the answer's run and its events are readable", async () => {
+    await completedRun(olga, answerRunId);
+    const milestones = ["run.created", "model.call.started", "model.call.completed", "run.completed"];
+    const { data } = await olga.get(`/api/v1/runtime/runs/${answerRunId}/events`);
+    assert.deepEqual(
+      pluck(data, "type").filter((type) => milestones.includes(type)),
+      milestones,
+    );
+  });
+
+  await t.test("chat answers inline", async () => {
+    const message = "Is anybody there?";
+    const { data } = await ana.post("/api/v1/chat", { message });
+    assert.deepEqual([data.content], model.answersTo(message));
+  });
+
+  for (const [size, content] of [
+    ["a short message", "Summarise the week."],
+    ["a message too large for an item", Array.from({ length: 25_000 }, () => randomUUID()).join("")],
+  ]) {
+    await t.test(`start-run completes with ${size}`, async () => {
+      const run = await completedRun(ana, await startRun(ana, content));
+      assert.deepEqual([run.output.content], model.answersTo(content));
+    });
+  }
+
+  await t.test("a task that one person files is listed for the other", async () => {
+    const { id, ref } = await olga.post("/api/v1/tasks", { title: "Write the notes" }, { status: 201 });
+    assert.equal(ref, "T-1");
+    assert.deepEqual(pluck((await ana.get("/api/v1/tasks")).tasks, "id"), [id]);
+  });
+
+  await t.test("whoami answers over MCP, without a handshake", async () => {
+    const call = { jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "whoami", arguments: {} } };
+    const { result } = await olga.post("/api/mcp", call);
+    assert.equal(result.structuredContent.userId, (await olga.get("/api/v1/me")).userId);
+    await visitor.post("/api/mcp", call, { status: 401 });
+  });
+
+  return olga;
+}
+
+/**
+ * @param {Record<string, any>[]} items
+ * @param {string} field
+ */
+function pluck(items, field) {
+  return items.map((item) => item[field]);
+}
