@@ -1,16 +1,42 @@
 //! A deployment under test: one store, one or more servers, and an owner.
 
-use std::{collections::HashMap, ops::Deref, time::Instant};
+use std::{collections::HashMap, ops::Deref, sync::Arc, time::Instant};
 
 use serde_json::json;
 use tempfile::TempDir;
-use trama::{DataFolder, LocalDoorbell, embedded::Embedded};
-use trama_shared::job;
+use trama::{DataFolder, LocalDoorbell, SqliteTable};
+use trama_shared::{
+    job,
+    store::{Store, table::Table},
+};
 
-use crate::{Client, Instance, PATIENCE, clock::TestClock, eventually, model::Model};
+use crate::{
+    Client, Instance, PATIENCE, clock::TestClock, dynamodb::DynamoDb, eventually, faults::Faults, model::Model,
+};
 
 pub const OWNER_EMAIL: &str = "owner@example.com";
 pub const PASSWORD: &str = "a long enough password";
+
+const TABLE_VARIABLE: &str = "TRAMA_TEST_TABLE";
+
+/// What a deployment's servers share.
+pub(crate) struct Backing {
+    pub sqlite: Arc<SqliteTable>,
+    dynamodb: Option<DynamoDb>,
+    pub doorbell: LocalDoorbell,
+    pub variables: HashMap<&'static str, String>,
+    pub folder: DataFolder,
+    _directory: TempDir,
+}
+
+impl Backing {
+    pub fn table(&self, faults: &Faults) -> Arc<dyn Table> {
+        match &self.dynamodb {
+            Some(dynamodb) => dynamodb.table(faults),
+            None => self.sqlite.clone(),
+        }
+    }
+}
 
 /// A deployment that nobody has set up yet.
 pub struct Setup {
@@ -18,40 +44,53 @@ pub struct Setup {
     pub model: Model,
     pub clock: TestClock,
     pub anonymous: Client,
-    pub embedded: Embedded,
-    doorbell: LocalDoorbell,
-    variables: HashMap<&'static str, String>,
-    _folder: (DataFolder, TempDir),
+    /// The store, with no fault or trap in the way.
+    store: Store,
+    backing: Backing,
 }
 
 impl Setup {
     pub const TOKEN: &str = "the set-up token";
+    pub const ON_DYNAMODB: (&str, &str) = (TABLE_VARIABLE, "dynamodb");
+    pub const ON_SQLITE: (&str, &str) = (TABLE_VARIABLE, "sqlite");
 
     /// An empty value takes a variable away.
     pub async fn with(overrides: &[(&'static str, &str)]) -> Self {
-        let (directory, model) = (TempDir::new().unwrap(), Model::start().await);
-        let folder = DataFolder::open(directory.path()).unwrap();
-        let (embedded, doorbell, clock) =
-            (Embedded::open(&folder).unwrap(), LocalDoorbell::default(), TestClock::default());
+        let (directory, model, clock) = (TempDir::new().unwrap(), Model::start().await, TestClock::default());
         let mut variables = HashMap::from(model.variables());
-        variables.extend(
-            [("TRAMA_SETUP_TOKEN", Self::TOKEN)]
-                .iter()
-                .chain(overrides)
-                .map(|(name, value)| (*name, value.to_string())),
+        let table = std::env::var(TABLE_VARIABLE).unwrap_or_default();
+        let defaults = [("TRAMA_SETUP_TOKEN", Self::TOKEN), (TABLE_VARIABLE, &table)];
+        variables.extend(defaults.iter().chain(overrides).map(|(name, value)| (*name, value.to_string())));
+        let (folder, dynamodb) = (
+            DataFolder::open(directory.path()).unwrap(),
+            (variables[TABLE_VARIABLE] == "dynamodb").then(DynamoDb::new),
         );
-        let server = Instance::start(&embedded, &doorbell, clock.skewed(0), variables.clone());
-        let anonymous = Client::anonymous(&server.url);
-        Self { server, model, clock, anonymous, embedded, doorbell, variables, _folder: (folder, directory) }
+        let backing = Backing {
+            sqlite: folder.table().unwrap(),
+            dynamodb,
+            doorbell: LocalDoorbell::default(),
+            variables,
+            folder,
+            _directory: directory,
+        };
+        let (server, store) = (
+            Instance::start(&backing, clock.skewed(0)),
+            backing.folder.store(backing.table(&Faults::default())).unwrap(),
+        );
+        Self { anonymous: Client::anonymous(&server.url), server, model, clock, store, backing }
     }
 
     /// Another server on the same store, whose clock is off by this much.
     pub fn add_server(&self, skew_millis: i64) -> Instance {
-        Instance::start(&self.embedded, &self.doorbell, self.clock.skewed(skew_millis), self.variables.clone())
+        Instance::start(&self.backing, self.clock.skewed(skew_millis))
+    }
+
+    pub fn sqlite(&self) -> &SqliteTable {
+        &self.backing.sqlite
     }
 
     pub async fn unfinished_jobs(&self) -> usize {
-        job::unfinished(&self.embedded.store(self.embedded.connector())).await.unwrap()
+        job::unfinished(&self.store).await.unwrap()
     }
 
     /// Waits until every job is done.
@@ -93,6 +132,10 @@ pub struct App {
 impl App {
     pub async fn start() -> Self {
         Self::with(&[]).await
+    }
+
+    pub async fn on_dynamodb() -> Self {
+        Self::with(&[Setup::ON_DYNAMODB]).await
     }
 
     pub async fn with(overrides: &[(&'static str, &str)]) -> Self {

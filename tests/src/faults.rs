@@ -1,4 +1,4 @@
-//! A store connection that misbehaves in the ways that DynamoDB may and the embedded store never does.
+//! A connection to DynamoDB that misbehaves in the ways that the real one may and the embedded one never does.
 
 use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
@@ -9,7 +9,6 @@ use aws_smithy_runtime_api::client::{
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Fault {
@@ -29,44 +28,20 @@ impl Fault {
         [Self::Throttle, Self::Conflict, Self::Partial, Self::IndexLag, Self::LostReply, Self::Delay];
 }
 
-/// A call to the store, as a trap's test sees it.
-pub struct StoreCall {
-    pub action: String,
-    pub body: Value,
+struct Request {
+    action: String,
+    body: Value,
 }
 
-impl StoreCall {
-    pub fn is_write(&self) -> bool {
+impl Request {
+    fn is_write(&self) -> bool {
         matches!(self.action.as_str(), "PutItem" | "DeleteItem" | "TransactWriteItems")
     }
-
-    pub fn writes(&self, text: &str) -> bool {
-        self.is_write() && self.body.to_string().contains(text)
-    }
 }
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Moment {
-    Before,
-    After,
-}
-
-type Test = Box<dyn FnMut(&StoreCall) -> bool + Send>;
-
-struct Trap {
-    moment: Moment,
-    test: Test,
-    sprung: oneshot::Sender<Held>,
-}
-
-/// A call that is being held up. Dropping this lets it go on.
-pub struct Held(#[allow(dead_code)] oneshot::Sender<()>);
 
 #[derive(Default)]
 struct Plan {
     random: Option<(fastrand::Rng, Vec<Fault>, f64)>,
-    trap: Option<Trap>,
-    outage: Option<Test>,
     injected: HashMap<Fault, usize>,
     index_answers: HashMap<String, Value>,
     inconsistent_reads: Vec<Value>,
@@ -81,32 +56,15 @@ impl Faults {
         self.0.lock().random = Some((fastrand::Rng::with_seed(seed), faults.into(), probability));
     }
 
-    /// Refuses, for good, every call that passes `test`.
-    pub fn refuse(&self, test: impl FnMut(&StoreCall) -> bool + Send + 'static) {
-        self.0.lock().outage = Some(Box::new(test));
-    }
-
     pub fn heal(&self) {
-        let mut plan = self.0.lock();
-        (plan.random, plan.trap, plan.outage) = (None, None, None);
-    }
-
-    /// Holds up the first call that passes `test`.
-    pub fn hold(
-        &self,
-        moment: Moment,
-        test: impl FnMut(&StoreCall) -> bool + Send + 'static,
-    ) -> oneshot::Receiver<Held> {
-        let (sprung, held) = oneshot::channel();
-        self.0.lock().trap = Some(Trap { moment, test: Box::new(test), sprung });
-        held
+        self.0.lock().random = None;
     }
 
     pub fn injected(&self, fault: Fault) -> usize {
         self.0.lock().injected.get(&fault).copied().unwrap_or(0)
     }
 
-    /// Reads of the table that did not ask for consistency, which the embedded store would have hidden.
+    /// Reads of the table that did not ask for consistency, which the embedded DynamoDB would have hidden.
     pub(crate) fn inconsistent_reads(&self) -> Vec<Value> {
         self.0.lock().inconsistent_reads.clone()
     }
@@ -115,7 +73,7 @@ impl Faults {
         SharedHttpConnector::new(Faulty { faults: self.clone(), store })
     }
 
-    fn draw(&self, call: &StoreCall) -> Option<Fault> {
+    fn draw(&self, call: &Request) -> Option<Fault> {
         let mut plan = self.0.lock();
         let is_index = call.body.get("IndexName").is_some();
         if !call.is_write() && !is_index && !call.body.to_string().contains(r#""ConsistentRead":true"#) {
@@ -131,15 +89,6 @@ impl Faults {
         let fault = *rng.choice(Vec::from_iter(faults.iter().filter(applies))).filter(|_| rng.f64() < *probability)?;
         *plan.injected.entry(fault).or_default() += 1;
         Some(fault)
-    }
-
-    async fn pass(&self, moment: Moment, call: &StoreCall) {
-        let trap = self.0.lock().trap.take_if(|trap| trap.moment == moment && (trap.test)(call));
-        if let Some(trap) = trap {
-            let (held, released) = oneshot::channel();
-            drop(trap.sprung.send(Held(held)));
-            released.await.ok();
-        }
     }
 }
 
@@ -172,12 +121,8 @@ fn exception(name: &str, mut body: Value) -> Result<HttpResponse, ConnectorError
 
 impl Faulty {
     async fn answer(self, mut request: HttpRequest) -> Result<HttpResponse, ConnectorError> {
-        let action = request.headers().get("x-amz-target").unwrap().rsplit('.').next().unwrap().to_owned();
-        let mut call = StoreCall { action, body: serde_json::from_slice(request.body().bytes().unwrap()).unwrap() };
-        if self.faults.0.lock().outage.as_mut().is_some_and(|test| test(&call)) {
-            return exception("ResourceNotFoundException", json!({}));
-        }
-        self.faults.pass(Moment::Before, &call).await;
+        let action = crate::dynamodb::action(&request).to_owned();
+        let mut call = Request { action, body: serde_json::from_slice(request.body().bytes().unwrap()).unwrap() };
         let (fault, mut unprocessed) = (self.faults.draw(&call), None);
         match (fault, call.action.as_str()) {
             (Some(Fault::Throttle), _) => return exception("ProvisionedThroughputExceededException", json!({})),
@@ -199,7 +144,6 @@ impl Faulty {
         }
         *request.body_mut() = call.body.to_string().into();
         let response = self.store.call(request).await?;
-        self.faults.pass(Moment::After, &call).await;
         if fault == Some(Fault::LostReply) {
             return Err(ConnectorError::io("the connection was reset".into()));
         }

@@ -1,11 +1,11 @@
 //! One server, on a runtime of its own, so that a crash can take all of its tasks at once.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
-use trama::{LocalDoorbell, LocalQueue, Server, embedded::Embedded};
+use trama::{LocalQueue, Server};
 use trama_shared::{
     Context, Ctx,
     ids::JobId,
@@ -15,7 +15,7 @@ use trama_shared::{
     time::Clock,
 };
 
-use crate::faults::Faults;
+use crate::{app::Backing, faults::Faults, traps::Traps};
 
 /// What the queue does with a message.
 #[derive(Clone, Copy, Default)]
@@ -52,18 +52,16 @@ impl Queue for TestQueue {
 pub struct Instance {
     pub url: String,
     pub ctx: Ctx,
+    /// These act only on DynamoDB.
     pub faults: Faults,
+    pub traps: Arc<Traps>,
     queue: Arc<TestQueue>,
     runtime: Mutex<Option<Runtime>>,
 }
 
 impl Instance {
-    pub(crate) fn start(
-        embedded: &Embedded,
-        doorbell: &LocalDoorbell,
-        clock: Clock,
-        variables: HashMap<&'static str, String>,
-    ) -> Self {
+    pub(crate) fn start(backing: &Backing, clock: Clock) -> Self {
+        let (variables, doorbell) = (backing.variables.clone(), &backing.doorbell);
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let (url, faults, (queue, tickets)) =
@@ -71,8 +69,9 @@ impl Instance {
         let queue = Arc::new(TestQueue { queue, delivery: Default::default(), sent: Default::default() });
         let settings =
             Settings::read(&Variables::new(move |name| variables.get(name).cloned()), Some(url.clone())).unwrap();
+        let traps = Traps::around(backing.table(&faults));
         let ctx = Arc::new(Context {
-            store: embedded.store(faults.around(embedded.connector())),
+            store: backing.folder.store(traps.clone()).unwrap(),
             queue: queue.clone(),
             doorbell: Arc::new(doorbell.clone()),
             signer: Signer::new(&"a secret that only tests use".into()),
@@ -80,12 +79,12 @@ impl Instance {
             outbound: Default::default(),
             clock,
         });
-        let server = Server { ctx: ctx.clone(), embedded: embedded.clone(), doorbell: doorbell.clone(), tickets };
+        let server = Server { ctx: ctx.clone(), table: backing.sqlite.clone(), doorbell: doorbell.clone(), tickets };
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
         runtime.spawn(async {
             server.run(tokio::net::TcpListener::from_std(listener).unwrap(), std::future::pending()).await
         });
-        Self { url, ctx, faults, queue, runtime: Mutex::new(Some(runtime)) }
+        Self { url, ctx, faults, traps, queue, runtime: Mutex::new(Some(runtime)) }
     }
 
     pub fn deliver(&self, delivery: Delivery) {

@@ -1,19 +1,25 @@
-//! The one test harness: real servers on the real embedded store, with a scripted model, a clock that
-//! tests control, and the faults that DynamoDB and SQS have but their local stand-ins do not.
+//! The one test harness: real servers, with a scripted model, a clock that tests control, and the faults
+//! that DynamoDB and SQS have but their local stand-ins do not.
+//!
+//! Servers keep their data in SQLite, as `trama serve` does. Those of [`App::on_dynamodb`] use the Lambdas'
+//! own store code on an embedded DynamoDB instead, and with `TRAMA_TEST_TABLE=dynamodb` all of them do.
 
 mod app;
 mod client;
 mod clock;
 mod contract;
+mod dynamodb;
 pub mod faults;
 mod instance;
 pub mod model;
 mod process;
+pub mod traps;
 
 use std::time::{Duration, Instant};
 
 pub use app::{App, OWNER_EMAIL, PASSWORD, Setup};
 pub use client::{Client, Reply};
+pub use dynamodb::sdk_config;
 pub use instance::{Delivery, Instance};
 pub use process::Process;
 

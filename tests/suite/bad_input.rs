@@ -74,7 +74,7 @@ async fn what_no_route_serves_is_a_json_error() {
 #[tokio::test]
 async fn a_failing_store_is_a_503_that_gives_nothing_away() {
     let app = App::start().await;
-    app.server.faults.refuse(|_| true);
+    app.server.traps.refuse(|call| call.reads("members#"));
     assert_eq!(app.owner.get("me").await.refused(503, "internal"), "The store did not answer");
     assert_eq!(app.anonymous.get("/health").await.ok()["status"], "healthy");
 }

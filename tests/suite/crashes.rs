@@ -4,17 +4,18 @@ use serde_json::json;
 use trama_shared::job::LEASE;
 use trama_tests::{
     App, Delivery, Instance, column, eventually,
-    faults::{Fault, Held, Moment},
+    faults::Fault,
     model::Answer,
     text,
+    traps::{Held, Moment},
 };
 
 /// Runs `request` on a server of its own, and crashes that at its `nth` write.
 /// Says `false` if the work was done in fewer writes.
 async fn crash_at(app: &App, moment: Moment, nth: usize, request: impl AsyncFnOnce(&Instance)) -> bool {
     let (doomed, mut writes) = (app.add_server(0), 0);
-    let held = doomed.faults.hold(moment, move |call| {
-        writes += usize::from(call.is_write());
+    let held = doomed.traps.hold(moment, move |call| {
+        writes += usize::from(call.is_write);
         writes == nth
     });
     let finished = async {
@@ -107,13 +108,13 @@ async fn a_crash_at_any_write_of_a_run_repeats_no_tool_and_no_recorded_model_cal
 async fn a_stale_worker_that_wakes_changes_nothing() {
     let app = App::start().await;
     let stale = app.add_server(0);
-    let held = stale.faults.hold(Moment::Before, |call| call.writes("replies#"));
+    let held = stale.traps.hold(Moment::Before, |call| call.writes("replies#"));
     let message = app.owner.at(&stale.url).say(&app.room, "@scout hi").await;
     let held = held.await.unwrap();
     app.model.script(|_| Answer::say("From the second worker."));
     recover(&app).await;
 
-    let gave_up = stale.faults.hold(Moment::After, |call| call.writes("last_error"));
+    let gave_up = stale.traps.hold(Moment::After, |call| call.writes("last_error"));
     drop(held);
     drop(gave_up.await.unwrap());
     assert_eq!(column(&app.owner.replies(&message).await, "body"), ["From the second worker."]);
@@ -121,7 +122,7 @@ async fn a_stale_worker_that_wakes_changes_nothing() {
 
 #[tokio::test]
 async fn lost_messages_and_a_lagging_index_only_delay_the_answer() {
-    let app = App::start().await;
+    let app = App::on_dynamodb().await;
     app.server.deliver(Delivery::Never);
     let message = app.owner.say(&app.room, "@scout hi").await;
     assert_eq!(app.server.sweep().await, 0);

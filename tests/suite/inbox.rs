@@ -2,11 +2,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use futures::future::join_all;
 use serde_json::Value;
-use trama_tests::{
-    App, Client, column, eventually,
-    faults::{Fault, Moment},
-    text,
-};
+use trama_tests::{App, Client, column, eventually, faults::Fault, text, traps::Moment};
 
 /// Posts each text in a workspace of `ana`, `scout`, `scout-two` and `rex`, and checks who heard of it.
 async fn assert_notified(cases: &[(&str, &[&str])]) {
@@ -126,7 +122,7 @@ async fn row_7_a_post_that_stalls_is_delivered_after_a_later_one() {
     for stalled_write in ["messages#", "inbox#"] {
         let app = App::start().await;
         let mut ana = Poller::new(&app.owner.invite("ana", "member").await);
-        let held = app.server.faults.hold(Moment::Before, move |call| call.writes(stalled_write));
+        let held = app.server.traps.hold(Moment::Before, move |call| call.writes(stalled_write));
         let overtake = async {
             let held = held.await.unwrap();
             app.owner.say(&app.room, "B @ana").await;
@@ -158,10 +154,7 @@ async fn row_8_a_backlog_in_one_millisecond_arrives_whole() {
 async fn row_9_a_mention_between_two_long_polls_is_returned_without_waiting() {
     let app = App::start().await;
     let mut ana = Poller::new(&app.owner.invite("ana", "member").await);
-    let waiting = app
-        .server
-        .faults
-        .hold(Moment::After, |call| call.action == "Query" && call.body.to_string().contains("inbox#"));
+    let waiting = app.server.traps.hold(Moment::After, |call| call.reads("inbox#"));
     let post_during_the_wait = async {
         drop(waiting.await.unwrap());
         app.owner.say(&app.room, "@ana during").await
@@ -178,7 +171,7 @@ async fn row_9_a_mention_between_two_long_polls_is_returned_without_waiting() {
 async fn a_long_poll_whose_token_is_revoked_meanwhile_returns_nothing() {
     let app = App::start().await;
     let ana = app.owner.invite("ana", "member").await;
-    let waiting = app.server.faults.hold(Moment::After, |call| call.body.to_string().contains("inbox#"));
+    let waiting = app.server.traps.hold(Moment::After, |call| call.reads("inbox#"));
     let revoke_then_mention = async {
         drop(waiting.await.unwrap());
         ana.post("auth/logout", serde_json::json!({})).await.ok();
@@ -188,9 +181,8 @@ async fn a_long_poll_whose_token_is_revoked_meanwhile_returns_nothing() {
 }
 
 /// Sixteen writers on three servers, each retrying under its own key as a real client would.
-async fn race(skews: [i64; 2], fault_rate: f64) {
+async fn race(app: App, skews: [i64; 2], fault_rate: f64) {
     const EACH: usize = 10;
-    let app = App::start().await;
     let ana = app.owner.invite("ana", "member").await;
     let others = skews.map(|skew| app.add_server(skew));
     let servers = [&app.server, &others[0], &others[1]];
@@ -234,10 +226,10 @@ async fn race(skews: [i64; 2], fault_rate: f64) {
 
 #[tokio::test]
 async fn sixteen_writers_racing_a_poller_lose_and_repeat_nothing() {
-    race([0, 0], 0.0).await;
+    race(App::start().await, [-90_000, 45_000], 0.0).await;
 }
 
 #[tokio::test]
 async fn sixteen_writers_with_faults_and_skewed_clocks_lose_and_repeat_nothing() {
-    race([-90_000, 45_000], 0.15).await;
+    race(App::on_dynamodb().await, [-90_000, 45_000], 0.15).await;
 }

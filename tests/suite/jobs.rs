@@ -2,13 +2,13 @@ use std::time::Duration;
 
 use serde_json::json;
 use trama_shared::time::Time;
-use trama_tests::{App, column, eventually};
+use trama_tests::{App, Setup, column, eventually};
 
 #[tokio::test]
 async fn a_job_that_keeps_failing_is_parked_until_an_admin_retries_it() {
     let app = App::start().await;
     let ana = app.owner.invite("ana", "member").await;
-    app.server.faults.refuse(|call| call.writes("inbox#"));
+    app.server.traps.refuse(|call| call.writes("inbox#"));
     app.owner.say(&app.room, "@ana eventually").await;
     let job = eventually("a parked job", async || {
         app.owner.get("actions/list_parked_jobs").await.ok()["jobs"].get(0).cloned()
@@ -19,7 +19,7 @@ async fn a_job_that_keeps_failing_is_parked_until_an_admin_retries_it() {
         (&json!("notify"), &json!(8), &json!("The store did not answer"))
     );
 
-    app.server.faults.heal();
+    app.server.traps.clear();
     ana.act("retry_job", json!({"jobId": job["jobId"]})).await.refused(403, "permission_required");
     app.owner.act("retry_job", json!({"jobId": job["jobId"]})).await.ok();
     assert_eq!(column(&ana.get("me/mentions?wait_ms=25000").await.ok()["mentions"], "body"), ["@ana eventually"]);
@@ -28,14 +28,14 @@ async fn a_job_that_keeps_failing_is_parked_until_an_admin_retries_it() {
 
 #[tokio::test]
 async fn tidying_removes_what_has_expired_and_nothing_else() {
-    let app = App::start().await;
+    let app = App::with(&[Setup::ON_SQLITE]).await;
     let token = app.owner.connect("write").await;
     for n in 0..120 {
         token.say(&app.room, &n.to_string()).await;
     }
-    app.embedded.tidy(Time::system() + Duration::from_secs(3600)).await.unwrap();
+    app.sqlite().tidy(Time::system() + Duration::from_secs(3600)).await.unwrap();
     app.owner.get("me").await.ok();
-    app.embedded.tidy(Time::system() + Duration::from_secs(8 * 24 * 3600)).await.unwrap();
+    app.sqlite().tidy(Time::system() + Duration::from_secs(8 * 24 * 3600)).await.unwrap();
     app.owner.get("me").await.refused(401, "unauthorized");
     assert_eq!(
         column(&token.get(&format!("channels/{}/messages?limit=200", app.room)).await.ok()["messages"], "body").len(),

@@ -2,10 +2,8 @@
 
 use std::{sync::Arc, time::Instant};
 
-use aws_sdk_dynamodb::config::{BehaviorVersion, Credentials, Region, SharedCredentialsProvider};
-use aws_smithy_async::rt::sleep::TokioSleep;
 use aws_smithy_runtime_api::client::{
-    http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn},
+    http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector},
     orchestrator::{HttpRequest, HttpResponse},
 };
 use axum::Router;
@@ -19,7 +17,7 @@ use trama_shared::{
     http,
     job::LEASE,
 };
-use trama_tests::{App, Delivery, column, text};
+use trama_tests::{App, Delivery, column, sdk_config, text};
 
 fn sample(name: &str) -> String {
     std::fs::read_to_string(format!("{}/../../events/{name}.json", env!("CARGO_MANIFEST_DIR"))).unwrap()
@@ -65,12 +63,12 @@ async fn the_schedule_sweeps_and_a_queue_message_does_its_job() {
     let mut event: Value = serde_json::from_str(&sample("sqs-job")).unwrap();
     assert_eq!(handle(event.clone()).await["batchItemFailures"], json!([]));
     event["Records"][0]["body"] = json!({"job": job}).to_string().into();
-    app.server.faults.refuse(|_| true);
+    app.server.traps.refuse(|_| true);
     assert_eq!(
         column(&handle(event.clone()).await["batchItemFailures"], "itemIdentifier"),
         [text(&event["Records"][0]["messageId"])]
     );
-    app.server.faults.heal();
+    app.server.traps.clear();
     assert_eq!(handle(event).await["batchItemFailures"], json!([]));
     assert_eq!(ana.inbox().await, ["@here"]);
 }
@@ -95,13 +93,7 @@ impl HttpConnector for Connections {
 async fn a_websocket_is_pinged_from_its_join_until_it_leaves_or_is_gone() {
     let (app, connections) = (App::start().await, Connections::default());
     let (ctx, connector) = (&app.server.ctx, SharedHttpConnector::new(connections.clone()));
-    let sdk = aws_types::SdkConfig::builder()
-        .behavior_version(BehaviorVersion::latest())
-        .region(Region::from_static("local"))
-        .credentials_provider(SharedCredentialsProvider::new(Credentials::new("test", "test", None, None, "test")))
-        .sleep_impl(TokioSleep::new())
-        .http_client(http_client_fn(move |_, _| connector.clone()));
-    let gateway = Arc::new(Gateway::new(&sdk.build(), "http://127.0.0.1".into()));
+    let gateway = Arc::new(Gateway::new(&sdk_config(connector), "http://127.0.0.1".into()));
     let doorbell = GatewayDoorbell { store: ctx.store.clone(), gateway: gateway.clone(), clock: ctx.clock.clone() };
     let (wake, me) = (app.owner.get("me/wake").await.ok(), app.owner.get("me").await.ok());
     let handle = async |name: &str, key: &str| {

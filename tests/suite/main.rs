@@ -18,4 +18,5 @@ mod receipts;
 mod rooms;
 mod runs;
 mod store_budgets;
+mod tables;
 mod tasks;

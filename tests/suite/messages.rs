@@ -137,7 +137,7 @@ async fn a_window_of_very_long_messages_ends_early_and_loses_none() {
 
 #[tokio::test]
 async fn a_post_whose_reply_from_the_store_is_lost_is_stored_once() {
-    let app = App::start().await;
+    let app = App::on_dynamodb().await;
     app.server.faults.inject(1, &[Fault::LostReply], 0.4);
     let bodies = Vec::from_iter((0..25).map(|n| format!("{n}{}", ["", " @nobody"][n % 2])));
     for body in &bodies {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tempfile::TempDir;
-use trama::{DataFolder, embedded::Embedded};
+use trama::DataFolder;
 use trama_shared::{records::format::Format, store::Write};
 use trama_tests::{
     OWNER_EMAIL, PASSWORD, Process, column, eventually,
@@ -72,8 +72,8 @@ async fn the_owner_can_come_from_the_environment_and_bad_settings_are_named() {
 async fn data_of_a_newer_format_is_refused() {
     let data = TempDir::new().unwrap();
     {
-        let embedded = Embedded::open(&DataFolder::open(data.path()).unwrap()).unwrap();
-        let store = embedded.store(embedded.connector());
+        let folder = DataFolder::open(data.path()).unwrap();
+        let store = folder.store(folder.table().unwrap()).unwrap();
         store.commit(vec![Write::create(Format::key(), &Format { version: 99 })]).await.unwrap();
         store.settle().await.unwrap();
     }

@@ -22,7 +22,7 @@ use trama_shared::{
 };
 use trama_tests::{Setup, faults::Fault};
 
-fn seeded(cases: u32) -> Config {
+pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(2027), failure_persistence: None, ..Config::default() }
 }
 
@@ -35,8 +35,12 @@ fn cursor() -> impl Strategy<Value = Option<Cursor>> {
 
 #[test]
 fn a_logs_windows_are_those_of_a_plain_list_whatever_the_writers_clocks() {
+    [Setup::ON_SQLITE, Setup::ON_DYNAMODB].into_iter().for_each(check_windows);
+}
+
+fn check_windows(table: (&'static str, &str)) {
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let setup = runtime.block_on(Setup::with(&[]));
+    let setup = runtime.block_on(Setup::with(&[table]));
     setup.server.faults.inject(5, &[Fault::Partial], 0.3);
     let store = &setup.server.ctx.store;
     proptest!(seeded(40), |(clocks in vec(0..8i64, 0..40), distinct: bool, windows in vec((cursor(), cursor(), 1..12usize), 10))| {

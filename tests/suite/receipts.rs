@@ -4,7 +4,7 @@ use trama_tests::{App, column, faults::Fault};
 
 #[tokio::test]
 async fn row_12_one_key_has_one_effect_for_one_command_and_connection() {
-    let app = App::start().await;
+    let app = App::on_dynamodb().await;
     app.server.faults.inject(12, &[Fault::Delay], 0.5);
     let keyed = app.owner.with_key("k");
     let calls = join_all((0..10).map(|_| keyed.act("create_channel", json!({"name": "design"})))).await;

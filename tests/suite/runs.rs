@@ -61,7 +61,7 @@ async fn events_can_be_followed_as_they_happen() {
 
 #[tokio::test]
 async fn one_key_starts_one_run() {
-    let app = App::start().await;
+    let app = App::on_dynamodb().await;
     app.server.faults.inject(3, &Fault::ALL, 0.2);
     let replies = join_all((0..8).map(|_| app.owner.start_run("s", "k", ask("once", &[])))).await;
     let commands = Value::from_iter(replies.into_iter().map(|reply| reply.ok()));

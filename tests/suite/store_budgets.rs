@@ -1,16 +1,17 @@
 //! On AWS, store calls are a request's latency and its price.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
-};
-
 use serde_json::json;
-use trama_tests::{App, Delivery, model::Answer, text};
+use trama_tests::{App, Delivery, Setup, model::Answer, text};
 
 #[tokio::test]
-async fn everyday_requests_keep_to_their_budgets() {
-    let app = App::start().await;
+async fn everyday_requests_keep_to_their_budgets_and_sqlite_reports_what_dynamodb_charges() {
+    assert_eq!(
+        everyday_costs(App::on_dynamodb().await).await,
+        everyday_costs(App::with(&[Setup::ON_SQLITE]).await).await
+    );
+}
+
+async fn everyday_costs(app: App) -> Vec<[f64; 4]> {
     let (ana, owner) =
         (app.owner.invite("ana", "member").await.connect("write").await, app.owner.connect("write").await);
     for n in 0..60 {
@@ -37,10 +38,13 @@ async fn everyday_requests_keep_to_their_budgets() {
         read.headers
     );
 
+    let mut replies = vec![poll, read];
     for client in [ana.clone(), ana.with_key("k")] {
         let post = client.post(&path, json!({"body": "no mention"})).await;
         assert!(post.cost("rounds") <= 3.0 && (1.0..=8.0).contains(&post.cost("wru")), "{:?}", post.headers);
+        replies.push(post);
     }
+    replies.iter().map(|reply| ["calls", "rounds", "rru", "wru"].map(|figure| reply.cost(figure))).collect()
 }
 
 #[tokio::test]
@@ -54,11 +58,9 @@ async fn each_step_of_a_run_is_one_store_call() {
     let calls_with = async |tools: usize| {
         let request = json!({"react": {"messages": [{"role": "user", "content": tools.to_string()}], "agentSpec": {"toolRefs": ["utility.hash"]}}});
         app.owner.start_run("s", &tools.to_string(), request).await.ok();
-        let calls = Arc::new(AtomicUsize::new(0));
-        let counter = calls.clone();
-        app.server.faults.refuse(move |_| counter.fetch_add(1, Ordering::SeqCst) == usize::MAX);
+        app.server.traps.clear();
         trama_worker::worker().take(&app.server.ctx, app.server.queued().pop().unwrap(), None).await.unwrap();
-        calls.load(Ordering::SeqCst)
+        app.server.traps.calls()
     };
     let (one_step, twenty_one_steps) = (calls_with(0).await, calls_with(10).await);
     assert_eq!(twenty_one_steps - one_step, 20);

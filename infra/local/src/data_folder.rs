@@ -10,7 +10,12 @@ use std::{
 use anyhow::{Context, bail};
 use object_store::{ObjectStore, local::LocalFileSystem};
 use secrecy::{ExposeSecret, SecretString};
-use trama_shared::secrets;
+use trama_shared::{
+    secrets,
+    store::{Store, table::Table},
+};
+
+use crate::SqliteTable;
 
 pub struct DataFolder {
     path: PathBuf,
@@ -35,15 +40,18 @@ impl DataFolder {
         }
     }
 
-    /// The database's path. SQLite gives its other files the permissions of this one.
-    pub fn database(&self) -> anyhow::Result<PathBuf> {
+    pub fn table(&self) -> anyhow::Result<Arc<SqliteTable>> {
         let path = self.path.join("trama.db");
+        // SQLite gives its other files the permissions of this one.
         open_private(&path).context("cannot open the database")?;
-        Ok(path)
+        SqliteTable::open(&path).map(Arc::new)
     }
 
-    pub fn blobs(&self) -> anyhow::Result<Arc<dyn ObjectStore>> {
-        Ok(Arc::new(LocalFileSystem::new_with_prefix(self.path.join("blobs"))?.with_fsync(true)))
+    /// A store of `table` and this folder's blobs.
+    pub fn store(&self, table: Arc<dyn Table>) -> anyhow::Result<Store> {
+        let blobs: Arc<dyn ObjectStore> =
+            Arc::new(LocalFileSystem::new_with_prefix(self.path.join("blobs"))?.with_fsync(true));
+        Ok(Store::new(table, move || Ok(blobs.clone())))
     }
 
     /// The secret that all signing keys derive from, made on the first start.

@@ -2,12 +2,13 @@
 
 mod data_folder;
 mod doorbell;
-pub mod embedded;
 mod queue;
 mod server;
 mod sockets;
+mod sqlite;
 
 pub use data_folder::DataFolder;
 pub use doorbell::LocalDoorbell;
 pub use queue::LocalQueue;
 pub use server::Server;
+pub use sqlite::SqliteTable;

@@ -5,7 +5,7 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 use anyhow::Context as _;
 use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
-use trama::{DataFolder, LocalDoorbell, LocalQueue, Server, embedded::Embedded};
+use trama::{DataFolder, LocalDoorbell, LocalQueue, Server};
 use trama_auth::Welcome;
 use trama_shared::{
     Context, job,
@@ -37,13 +37,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         .with_context(|| format!("cannot listen on {}; choose another address with --listen", options.listen))?;
     let address = listener.local_addr()?;
     let mut settings = Settings::read(&variables, Some(own_url(address)))?;
-    let (embedded, signer) = (Embedded::open(&folder)?, Signer::new(&folder.secret()?));
+    let (table, signer) = (folder.table()?, Signer::new(&folder.secret()?));
     settings.server_timing = options.server_timing;
     settings.setup_token.get_or_insert_with(|| signer.derive("setup"));
 
     let (doorbell, (queue, tickets)) = (LocalDoorbell::default(), LocalQueue::new());
     let ctx = Arc::new(Context {
-        store: embedded.store(embedded.connector()),
+        store: folder.store(table.clone())?,
         queue: Arc::new(queue),
         doorbell: Arc::new(doorbell.clone()),
         clock: Arc::new(Time::system),
@@ -56,7 +56,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     job::reclaim(&ctx).await?;
     println!("Trama is listening on http://{address}, with its data in {}", options.data.display());
     greet(&ctx.settings, welcome);
-    Server { ctx, embedded, doorbell, tickets }.run(listener, stop).await
+    Server { ctx, table, doorbell, tickets }.run(listener, stop).await
 }
 
 fn own_url(address: SocketAddr) -> String {

@@ -1,6 +1,6 @@
 //! The process: the HTTP server, the worker and the timers, until it is told to stop.
 
-use std::{future::IntoFuture, time::Duration};
+use std::{future::IntoFuture, sync::Arc, time::Duration};
 
 use axum::serve::ListenerExt;
 use tokio::{
@@ -11,7 +11,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use trama_shared::{Ctx, http, job::Ticket};
 
-use crate::{LocalDoorbell, embedded::Embedded, queue, sockets};
+use crate::{LocalDoorbell, SqliteTable, queue, sockets};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 const TIDY_EVERY: Duration = Duration::from_secs(3600);
@@ -21,14 +21,14 @@ const GRACE: Duration = Duration::from_secs(5);
 /// The context's store, doorbell and queue must be made of the other fields.
 pub struct Server {
     pub ctx: Ctx,
-    pub embedded: Embedded,
+    pub table: Arc<SqliteTable>,
     pub doorbell: LocalDoorbell,
     pub tickets: mpsc::UnboundedReceiver<Ticket>,
 }
 
 impl Server {
     pub async fn run(self, listener: TcpListener, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-        let Self { ctx, embedded, doorbell, tickets } = self;
+        let Self { ctx, table, doorbell, tickets } = self;
         let router = http::finish(trama_mcp::whole_router(&ctx).merge(sockets::routes(&ctx)), &ctx);
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let stopping = CancellationToken::new();
@@ -43,10 +43,10 @@ impl Server {
         };
         let outcome = tokio::select! {
             _ = until_stopped => Ok(()),
-            failure = embedded.database.failure() => Err(failure),
+            failure = table.failure() => Err(failure),
             () = queue::work(&ctx, tickets) => Ok(()),
             () = every(SWEEP_EVERY, || async { Ok(trama_worker::sweep(&ctx).await?) }) => Ok(()),
-            () = every(TIDY_EVERY, || embedded.tidy(ctx.now())) => Ok(()),
+            () = every(TIDY_EVERY, || table.tidy(ctx.now())) => Ok(()),
         };
         serving.abort();
         outcome.and(ctx.store.settle().await.map_err(Into::into))

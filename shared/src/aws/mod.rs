@@ -2,6 +2,7 @@
 
 mod doorbell;
 mod queue;
+mod table;
 
 use std::{
     sync::{Arc, OnceLock},
@@ -20,7 +21,8 @@ use object_store::{ObjectStore, aws::AmazonS3Builder};
 use tracing_subscriber::{fmt, prelude::*};
 
 pub use doorbell::{Gateway, GatewayDoorbell};
-pub use queue::SqsQueue;
+use queue::SqsQueue;
+pub use table::DynamoTable;
 
 use crate::{
     Context, Ctx, Error, http,
@@ -44,7 +46,8 @@ impl Function {
         let sdk = sdk_config(&variables)?;
         let secret = variables.require("TRAMA_SECRET")?;
         ensure!(secret.len() >= 32, "TRAMA_SECRET must have at least 32 characters");
-        let store = Store::new((&sdk).into(), &variables.require("TRAMA_TABLE")?, bucket(&variables)?, None);
+        let store =
+            Store::new(Arc::new(DynamoTable::new(&sdk, variables.require("TRAMA_TABLE")?)), bucket(&variables)?);
         let gateway = Arc::new(Gateway::new(&sdk, variables.require("TRAMA_WAKE_ENDPOINT")?));
         let clock = Arc::new(Time::system);
         let ctx = Arc::new(Context {

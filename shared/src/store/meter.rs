@@ -6,8 +6,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use aws_sdk_dynamodb::types::{ConsumedCapacity, ReturnConsumedCapacity};
-
 tokio::task_local! {
     static METER: Option<Meter>;
 }
@@ -52,14 +50,14 @@ pub fn measure<F: Future>(meter: Option<Meter>, work: F) -> impl Future<Output =
     METER.scope(meter, work)
 }
 
-pub(super) enum Use {
+pub enum Use {
     Read,
     Write,
 }
 
-pub(super) struct Call(Option<(Meter, u32, Instant)>);
+pub struct Call(Option<(Meter, u32, Instant)>);
 
-pub(super) async fn start() -> Call {
+pub async fn start() -> Call {
     let Some(meter) = Meter::current() else { return Call(None) };
     let round = meter.totals().rounds + 1;
     // The embedded store answers without suspending. Yielding lets calls made side by side all begin first.
@@ -68,13 +66,13 @@ pub(super) async fn start() -> Call {
 }
 
 impl Call {
-    pub fn wanted(&self) -> Option<ReturnConsumedCapacity> {
-        self.0.as_ref().map(|_| ReturnConsumedCapacity::Total)
+    pub fn is_measured(&self) -> bool {
+        self.0.is_some()
     }
 
-    pub fn finish<'a>(self, kind: Use, consumed: impl IntoIterator<Item = &'a ConsumedCapacity>) {
+    /// `units` gives the DynamoDB capacity that the call used.
+    pub fn finish(self, kind: Use, units: impl FnOnce() -> f64) {
         let Some((meter, round, began)) = self.0 else { return };
-        let units: f64 = consumed.into_iter().filter_map(ConsumedCapacity::capacity_units).sum();
         let (mut totals, now) = (meter.totals(), Instant::now());
         totals.calls += 1;
         totals.rounds = totals.rounds.max(round);
@@ -82,8 +80,8 @@ impl Call {
         totals.busy += uncounted;
         totals.busy_until = Some(now);
         match kind {
-            Use::Read => totals.read_units += units,
-            Use::Write => totals.write_units += units,
+            Use::Read => totals.read_units += units(),
+            Use::Write => totals.write_units += units(),
         }
     }
 }

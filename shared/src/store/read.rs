@@ -1,27 +1,23 @@
-//! Reads. All of the table's are strongly consistent; only the due index may lag.
+//! Reads.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use aws_sdk_dynamodb::types::{AttributeValue, KeysAndAttributes};
-use futures::{FutureExt, future::try_join_all};
+use anyhow::Context;
 use object_store::ObjectStoreExt;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Address, Backoff, DUE_INDEX, Key, Partition, Row, Store, attribute,
-    item::{Attributes, Stored, Version, take_text},
-    meter::{self, Use},
+    Address, Key, Partition, Row, Store,
+    table::{Body, Item, Version},
     unavailable,
 };
 use crate::{Error, Result, time::Time};
 
 /// A page ends early once it holds this much, so that its response fits Lambda's 6 MB even when escaped.
 pub const PAGE_BYTES: usize = 1_500_000;
-const BATCH_KEYS: usize = 100;
 
 /// Part of a partition, from one end or from just beyond a sort key.
-#[derive(Default)]
 pub struct Range {
     pub beyond: Option<String>,
     pub descending: bool,
@@ -61,6 +57,20 @@ impl From<Option<String>> for More {
     }
 }
 
+/// An item as it was read, before its document is given a type.
+struct Stored {
+    version: Version,
+    document: String,
+}
+
+impl Stored {
+    fn decode<T: DeserializeOwned>(&self, key: Key<T>) -> Result<Row<T>> {
+        let data = serde_json::from_str(&self.document)
+            .with_context(|| format!("an item is not a {}", std::any::type_name::<T>()))?;
+        Ok(Row { key, version: self.version.clone(), data })
+    }
+}
+
 /// The answer to a batch of reads. It remembers which keys held nothing.
 #[derive(Default)]
 pub struct Items(HashMap<Address, Option<Stored>>);
@@ -82,66 +92,50 @@ impl Items {
 
 impl Store {
     pub async fn get<T: DeserializeOwned>(&self, key: Key<T>) -> Result<Option<Row<T>>> {
-        self.get_stored(&key.address).await?.map(|stored| stored.decode(key)).transpose()
-    }
-
-    async fn get_stored(&self, address: &Address) -> Result<Option<Stored>> {
-        let request = self.client.get_item().table_name(&*self.table).set_key(Some(address.attributes()));
-        let call = meter::start().await;
-        let reply = request.consistent_read(true).set_return_consumed_capacity(call.wanted()).send().boxed().await;
-        let reply = reply.map_err(unavailable)?;
-        call.finish(Use::Read, reply.consumed_capacity());
-        match reply.item {
-            Some(item) => Ok(Some(self.load(item).await?.1)),
+        match self.table.get(std::slice::from_ref(&key.address)).await?.pop() {
+            Some(item) => self.load(item).await?.1.decode(key).map(Some),
             None => Ok(None),
         }
     }
 
     /// Reads any number of items in one round.
-    pub async fn get_all(&self, addresses: impl IntoIterator<Item = Address>) -> Result<Items> {
-        self.get_distinct(addresses.into_iter().collect()).await
-    }
-
-    pub async fn get_each<T: DeserializeOwned>(&self, keys: Vec<Key<T>>) -> Result<Vec<T>> {
-        let addresses = keys.iter().map(|key| key.address.clone()).collect();
-        self.get_distinct(addresses).await?.each(keys)
-    }
-
-    async fn get_distinct(&self, addresses: BTreeSet<Address>) -> Result<Items> {
-        let addresses = Vec::from_iter(addresses);
-        let found = try_join_all(addresses.chunks(BATCH_KEYS).map(|batch| self.get_batch(batch))).await?;
+    pub async fn get_all(&self, addresses: impl Into<Vec<Address>>) -> Result<Items> {
+        let mut addresses = addresses.into();
+        addresses.sort_unstable();
+        addresses.dedup();
+        let found = if addresses.is_empty() { Vec::new() } else { self.table.get(&addresses).await? };
         let mut items: HashMap<_, _> = addresses.into_iter().map(|address| (address, None)).collect();
-        for item in found.into_iter().flatten() {
+        for item in found {
             let (address, stored) = self.load(item).await?;
             items.insert(address, Some(stored));
         }
         Ok(Items(items))
     }
 
-    async fn get_batch(&self, batch: &[Address]) -> Result<Vec<Attributes>> {
-        let mut keys: Vec<_> = batch.iter().map(Address::attributes).collect();
-        let (mut found, mut backoff) = (Vec::new(), Backoff::default());
-        loop {
-            let wanted = KeysAndAttributes::builder().set_keys(Some(keys)).consistent_read(true).build();
-            let request = self.client.batch_get_item().request_items(&*self.table, wanted.map_err(Error::internal)?);
-            let call = meter::start().await;
-            let reply =
-                request.set_return_consumed_capacity(call.wanted()).send().boxed().await.map_err(unavailable)?;
-            call.finish(Use::Read, reply.consumed_capacity());
-            found.extend(reply.responses.into_iter().flatten().flat_map(|(_, items)| items));
-            keys = reply.unprocessed_keys.into_iter().flatten().flat_map(|(_, left)| left.keys).collect();
-            if keys.is_empty() {
-                return Ok(found);
-            }
-            backoff.wait().await?;
-        }
+    pub async fn get_each<T: DeserializeOwned>(&self, keys: Vec<Key<T>>) -> Result<Vec<T>> {
+        let addresses: Vec<_> = keys.iter().map(|key| key.address.clone()).collect();
+        self.get_all(addresses).await?.each(keys)
     }
 
     /// Up to `range.limit` rows, or [`PAGE_BYTES`] of them.
-    pub async fn query<T: DeserializeOwned>(&self, partition: &Partition<T>, range: Range) -> Result<Page<T>> {
-        let (found, more) = self.query_stored(&partition.name, range).await?;
-        let rows = found.into_iter().map(|(address, stored)| stored.decode(Key::at(address)));
-        Ok(Page { rows: rows.collect::<Result<_>>()?, more })
+    pub async fn query<T: DeserializeOwned>(&self, partition: &Partition<T>, mut range: Range) -> Result<Page<T>> {
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        loop {
+            let (items, more) = self.table.query(&partition.name, &range).await?;
+            range.limit -= items.len();
+            range.beyond = items.last().map(|item| item.address.sort.clone()).or(range.beyond);
+            for item in items {
+                if bytes >= PAGE_BYTES {
+                    return Ok(Page { rows, more: true });
+                }
+                let (address, stored) = self.load(item).await?;
+                bytes += stored.document.len();
+                rows.push(stored.decode(Key::at(address))?);
+            }
+            if !more || range.limit == 0 {
+                return Ok(Page { rows, more });
+            }
+        }
     }
 
     /// A page that reads one row ahead, so that `more` is exact.
@@ -153,70 +147,17 @@ impl Store {
         Ok(page)
     }
 
-    async fn query_stored(&self, partition: &str, range: Range) -> Result<(Vec<(Address, Stored)>, bool)> {
-        let mut start = range.beyond.map(|sort| Address { partition: partition.into(), sort }.attributes());
-        let (mut found, mut bytes) = (Vec::new(), 0);
-        loop {
-            let request = (self.client.query().table_name(&*self.table))
-                .key_condition_expression("pk = :p")
-                .expression_attribute_values(":p", AttributeValue::S(partition.into()))
-                .consistent_read(true)
-                .scan_index_forward(!range.descending)
-                .limit((range.limit - found.len()).min(i32::MAX as usize) as i32)
-                .set_exclusive_start_key(start);
-            let call = meter::start().await;
-            let reply =
-                request.set_return_consumed_capacity(call.wanted()).send().boxed().await.map_err(unavailable)?;
-            call.finish(Use::Read, reply.consumed_capacity());
-            for item in reply.items.into_iter().flatten() {
-                if bytes >= PAGE_BYTES {
-                    return Ok((found, true));
-                }
-                let (address, stored) = self.load(item).await?;
-                bytes += stored.document.len();
-                found.push((address, stored));
-            }
-            start = reply.last_evaluated_key;
-            if start.is_none() || found.len() == range.limit {
-                return Ok((found, start.is_some()));
-            }
-        }
-    }
-
-    /// The keys of up to `limit` items in a shard of the due index that are due by `time`, earliest first.
+    /// Up to `limit` items in a shard of the due index that are due by `time`, earliest first. The index may lag.
     pub async fn due(&self, shard: &str, time: Time, limit: usize) -> Result<Vec<Address>> {
-        let (mut found, mut start) = (Vec::new(), None);
-        loop {
-            let request = (self.client.query().table_name(&*self.table).index_name(DUE_INDEX))
-                .key_condition_expression("#shard = :s AND #due <= :t")
-                .expression_attribute_names("#shard", attribute::SHARD)
-                .expression_attribute_names("#due", attribute::DUE)
-                .expression_attribute_values(":s", AttributeValue::S(shard.into()))
-                .expression_attribute_values(":t", AttributeValue::N(time.millis().to_string()))
-                .limit((limit - found.len()).min(i32::MAX as usize) as i32)
-                .set_exclusive_start_key(start);
-            let call = meter::start().await;
-            let reply =
-                request.set_return_consumed_capacity(call.wanted()).send().boxed().await.map_err(unavailable)?;
-            call.finish(Use::Read, reply.consumed_capacity());
-            for mut item in reply.items.into_iter().flatten() {
-                found.push(Address::take(&mut item)?);
-            }
-            start = reply.last_evaluated_key;
-            if start.is_none() || found.len() == limit {
-                return Ok(found);
-            }
-        }
+        self.table.due(shard, time, limit).await
     }
 
-    async fn load(&self, mut item: Attributes) -> Result<(Address, Stored)> {
-        let document = if item.contains_key(attribute::BLOB) {
-            Box::pin(self.load_blob(take_text(&mut item, attribute::BLOB)?)).await?
-        } else {
-            take_text(&mut item, attribute::DOCUMENT)?
+    async fn load(&self, Item { address, version, body }: Item) -> Result<(Address, Stored)> {
+        let document = match body {
+            Body::Document(document) => document,
+            Body::Blob(path) => Box::pin(self.load_blob(path)).await?,
         };
-        let version = Version(take_text(&mut item, attribute::VERSION)?);
-        Ok((Address::take(&mut item)?, Stored { version, document }))
+        Ok((address, Stored { version, document }))
     }
 
     async fn load_blob(&self, path: String) -> Result<String> {

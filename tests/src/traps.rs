@@ -1,0 +1,131 @@
+//! Holds up, refuses or counts a server's calls to its table, whichever table that is.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use trama_shared::{
+    Result,
+    store::{
+        Address, Range, Write,
+        table::{Item, Table},
+        unavailable,
+    },
+    time::Time,
+};
+
+/// A call to the table, as a trap's test sees it.
+pub struct StoreCall {
+    pub is_write: bool,
+    /// Its keys and, for a write, its documents.
+    text: String,
+}
+
+impl StoreCall {
+    pub fn reads(&self, text: &str) -> bool {
+        !self.is_write && self.text.contains(text)
+    }
+
+    pub fn writes(&self, text: &str) -> bool {
+        self.is_write && self.text.contains(text)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Moment {
+    Before,
+    After,
+}
+
+type Test = Box<dyn FnMut(&StoreCall) -> bool + Send>;
+
+/// A call that is being held up. Dropping this lets it go on.
+pub type Held = oneshot::Sender<()>;
+
+#[derive(Default)]
+struct Plan {
+    hold: Option<(Moment, Test, oneshot::Sender<Held>)>,
+    outage: Option<Test>,
+    calls: usize,
+}
+
+pub struct Traps {
+    table: Arc<dyn Table>,
+    plan: Mutex<Plan>,
+}
+
+impl Traps {
+    pub(crate) fn around(table: Arc<dyn Table>) -> Arc<Self> {
+        Arc::new(Self { table, plan: Mutex::default() })
+    }
+
+    /// Holds up the first call that passes `test`.
+    pub fn hold(
+        &self,
+        moment: Moment,
+        test: impl FnMut(&StoreCall) -> bool + Send + 'static,
+    ) -> oneshot::Receiver<Held> {
+        let (sprung, held) = oneshot::channel();
+        self.plan.lock().hold = Some((moment, Box::new(test), sprung));
+        held
+    }
+
+    /// Fails every call that passes `test`, until [`Self::clear`].
+    pub fn refuse(&self, test: impl FnMut(&StoreCall) -> bool + Send + 'static) {
+        self.plan.lock().outage = Some(Box::new(test));
+    }
+
+    pub fn clear(&self) {
+        *self.plan.lock() = Plan::default();
+    }
+
+    /// Since the start, or since [`Self::clear`].
+    pub fn calls(&self) -> usize {
+        self.plan.lock().calls
+    }
+
+    async fn watch<T>(&self, is_write: bool, text: String, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let call = StoreCall { is_write, text };
+        self.plan.lock().calls += usize::from(call.text != "settle");
+        if self.plan.lock().outage.as_mut().is_some_and(|test| test(&call)) {
+            return Err(unavailable(anyhow::anyhow!("a test refused this call")));
+        }
+        self.pass(Moment::Before, &call).await;
+        let outcome = work.await;
+        self.pass(Moment::After, &call).await;
+        outcome
+    }
+
+    async fn pass(&self, now: Moment, call: &StoreCall) {
+        let hold = self.plan.lock().hold.take_if(|(moment, test, _)| *moment == now && test(call));
+        if let Some((_, _, sprung)) = hold {
+            let (held, released) = oneshot::channel();
+            drop(sprung.send(held));
+            released.await.ok();
+        }
+    }
+}
+
+#[async_trait]
+impl Table for Traps {
+    async fn get(&self, addresses: &[Address]) -> Result<Vec<Item>> {
+        self.watch(false, format!("{addresses:?}"), self.table.get(addresses)).await
+    }
+
+    async fn query(&self, partition: &str, range: &Range) -> Result<(Vec<Item>, bool)> {
+        self.watch(false, partition.into(), self.table.query(partition, range)).await
+    }
+
+    async fn due(&self, shard: &str, time: Time, limit: usize) -> Result<Vec<Address>> {
+        self.watch(false, shard.into(), self.table.due(shard, time, limit)).await
+    }
+
+    async fn commit(&self, writes: &[Write]) -> Result<()> {
+        self.watch(true, format!("{writes:?}"), self.table.commit(writes)).await
+    }
+
+    async fn settle(&self) -> Result<()> {
+        self.watch(false, "settle".into(), self.table.settle()).await
+    }
+}
