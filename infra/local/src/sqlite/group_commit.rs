@@ -8,6 +8,7 @@
 use std::{
     fmt::Display,
     fs::{File, OpenOptions},
+    io::{self, BufWriter, Read},
     path::Path,
     sync::{
         Arc, OnceLock, Weak,
@@ -23,6 +24,10 @@ use tokio::sync::{Notify, watch};
 
 /// A group is committed at this many writes even if nobody is waiting for it.
 const LARGEST_GROUP: u64 = 256;
+/// The log is folded into the database, and begun again, at this many pages.
+const LOG_PAGES: u64 = 2000;
+/// A page in the log, with its header.
+const LOG_PAGE_BYTES: u64 = 4096 + 24;
 
 pub struct GroupCommit {
     connection: Mutex<Connection>,
@@ -39,11 +44,15 @@ impl GroupCommit {
     pub fn start(connection: Connection, path: &Path) -> anyhow::Result<Arc<Self>> {
         // SQLite still syncs around checkpoints. The sync after each commit is ours, outside the lock.
         connection.pragma_update(None, "synchronous", "NORMAL")?;
+        connection.pragma_update(None, "wal_autocheckpoint", LOG_PAGES)?;
         let mut log_path = path.as_os_str().to_owned();
         log_path.push("-wal");
-        let log = OpenOptions::new().write(true).open(log_path)?;
+        let log = OpenOptions::new().append(true).open(log_path)?;
         // An earlier process may have died between a commit and its sync, and this one will show those writes.
         log.sync_data()?;
+        // Syncing a file that has not grown takes half as long, and SQLite stops reading a log at the first zeros.
+        let missing = (LOG_PAGES * LOG_PAGE_BYTES).saturating_sub(log.metadata()?.len());
+        io::copy(&mut io::repeat(0).take(missing), &mut BufWriter::with_capacity(1 << 18, &log))?;
 
         let group = Arc::new(Self {
             connection: connection.into(),

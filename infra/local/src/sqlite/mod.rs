@@ -26,7 +26,6 @@ const SET_UP: &str = "
     PRAGMA journal_mode = WAL;
     PRAGMA cache_size = -8000;
     PRAGMA temp_store = MEMORY;
-    PRAGMA wal_autocheckpoint = 4000;
     CREATE TABLE IF NOT EXISTS items (
         pk TEXT NOT NULL, sk TEXT NOT NULL, v TEXT NOT NULL,
         ttl INTEGER, shard TEXT, due INTEGER, blob TEXT, d TEXT,
