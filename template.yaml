@@ -17,6 +17,11 @@ Parameters:
     Type: String
     Default: ""
     Description: Name or ARN of a Secrets Manager secret that holds the model's API key. Empty means no key.
+  MailFrom:
+    Type: String
+    Default: ""
+    AllowedPattern: ^$|^[^@ ]+@[^@ ]+$
+    Description: An address that SES has verified, to send reset and verification e-mail from. Empty means no e-mail.
   Registration:
     Type: String
     Default: invite
@@ -52,6 +57,7 @@ Conditions:
   ChatStreams: !Equals [!Ref ChatResponseMode, stream]
   ChatBuffers: !Not [!Condition ChatStreams]
   HasModelKey: !Not [!Equals [!Ref ModelKeySecret, ""]]
+  SendsMail: !Not [!Equals [!Ref MailFrom, ""]]
   CapsLongPolls: !Not [!Equals [!Ref MaxLongPolls, "0"]]
 
 Mappings:
@@ -99,6 +105,7 @@ Globals:
         TRAMA_WAKE_URL: !Sub wss://${WakeApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}
         TRAMA_WAKE_ENDPOINT: !Sub https://${WakeApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}/websocket
         TRAMA_MODEL: !Ref Model
+        TRAMA_MAIL_FROM: !Ref MailFrom
         TRAMA_REGISTRATION: !Ref Registration
         TRAMA_RATE_LIMIT: !Ref RateLimit
 
@@ -300,7 +307,7 @@ Resources:
                     Resource: !GetAtt [!Sub "${Name}Logs", Arn]
                   # Reading is not enough even for a poll: it counts against a rate limit.
                   - Effect: Allow
-                    Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem]
+                    Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem]
                     Resource: !GetAtt Table.Arn
 
   # A transaction has no action of its own: IAM checks each item in it.
@@ -321,7 +328,7 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
-            Action: [dynamodb:DeleteItem, dynamodb:ConditionCheckItem]
+            Action: dynamodb:DeleteItem
             Resource: !GetAtt Table.Arn
 
   FindDueJobs:
@@ -356,11 +363,44 @@ Resources:
             Action: [s3:GetObject, s3:PutObject]
             Resource: !Sub ${Bucket.Arn}/values/*
 
+  EraseWorkspaces:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: EraseWorkspaces
+      Roles: [!Ref WorkerRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: dynamodb:Scan
+            Resource: !GetAtt Table.Arn
+          - Effect: Allow
+            Action: s3:ListBucket
+            Resource: !GetAtt Bucket.Arn
+          - Effect: Allow
+            Action: s3:DeleteObject
+            Resource: !Sub ${Bucket.Arn}/values/*
+
+  # Any identity, because the sender may be verified by its domain, and in SES's sandbox recipients are identities too.
+  SendMail:
+    Type: AWS::IAM::Policy
+    Condition: SendsMail
+    Properties:
+      PolicyName: SendMail
+      Roles: [!Ref WorkerRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ses:SendEmail
+            Resource: !Sub arn:${AWS::Partition}:ses:${AWS::Region}:${AWS::AccountId}:identity/*
+            Condition: { StringEquals: { "ses:FromAddress": !Ref MailFrom } }
+
   SendJobs:
     Type: AWS::IAM::Policy
     Properties:
       PolicyName: SendJobs
-      Roles: [!Ref ChannelsRole, !Ref RuntimeRole, !Ref McpRole, !Ref ChatRole, !Ref WorkerRole]
+      Roles: [!Ref AuthRole, !Ref ChannelsRole, !Ref RuntimeRole, !Ref McpRole, !Ref ChatRole, !Ref WorkerRole]
       PolicyDocument:
         Version: "2012-10-17"
         Statement:

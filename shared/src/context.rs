@@ -8,6 +8,7 @@ use crate::{
     Error, Result,
     doorbell::Doorbell,
     job::Queue,
+    limits::Leases,
     secrets::Signer,
     settings::Settings,
     store::Store,
@@ -24,6 +25,7 @@ pub struct Context {
     pub signer: Signer,
     pub settings: Settings,
     pub outbound: Outbound,
+    pub leases: Leases,
 }
 
 /// Built on first use, since loading the system's certificates would slow every start.

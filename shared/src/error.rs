@@ -15,6 +15,7 @@ pub enum Kind {
     Conflict,
     /// Another writer got there first. Read again and retry: see [`crate::store::retry`].
     Contended,
+    RateLimited,
     /// A model provider failed.
     Upstream,
     Unavailable,
@@ -61,7 +62,7 @@ impl Kind {
                 "RUNTIME_IDEMPOTENCY_CONFLICT",
                 "Read the current state, then send a request that fits it.",
             ),
-            Kind::Contended => (429, "rate_limited", "RATE_LIMIT_EXCEEDED", TRY_AGAIN),
+            Kind::Contended | Kind::RateLimited => (429, "rate_limited", "RATE_LIMIT_EXCEEDED", TRY_AGAIN),
             Kind::Upstream => (502, "internal", "LLM_ERROR", TRY_AGAIN),
             Kind::Unavailable => (503, "internal", "RUNTIME_STATE_EXECUTION_UNAVAILABLE", TRY_AGAIN),
             Kind::Internal => (500, "internal", "INTERNAL_ERROR", TRY_AGAIN),
@@ -79,13 +80,15 @@ pub struct Error {
     pub code: Option<&'static str>,
     /// The input field at fault, which `message` then describes.
     pub field: Option<String>,
+    /// In seconds, where it is known.
+    pub retry_after: Option<u64>,
     /// For the log only.
     cause: Option<anyhow::Error>,
 }
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), code: None, field: None, cause: None }
+        Self { kind, message: message.into(), code: None, field: None, retry_after: None, cause: None }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -115,6 +118,10 @@ impl Error {
 
     pub fn code(self, code: &'static str) -> Self {
         Self { code: Some(code), ..self }
+    }
+
+    pub fn retry_after(self, seconds: u64) -> Self {
+        Self { retry_after: Some(seconds), ..self }
     }
 
     pub fn caused_by(self, cause: impl Into<anyhow::Error>) -> Self {

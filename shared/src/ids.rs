@@ -43,7 +43,10 @@ id! {
     MemberId,
     /// A sign-in, a connection, or a run that acts for someone.
     CredentialId,
+    /// One unbroken stay of a member. Their tokens and seats belong to it, so none outlasts a removal.
+    Tenure,
     ActionId,
+    InvitationId,
     JobId,
     RunId,
     TaskId,

@@ -89,6 +89,50 @@ macro_rules! string_like {
 }
 string_like!(Text, Line);
 
+/// A field of an update: left out to keep what is stored, null to clear it, or a new value.
+#[derive(Default)]
+pub enum Patch<T> {
+    #[default]
+    Keep,
+    Clear,
+    Set(T),
+}
+
+impl<T> Patch<T> {
+    pub fn is_set(&self) -> bool {
+        matches!(self, Patch::Set(_))
+    }
+
+    pub fn apply<S: From<T>>(self, stored: &mut Option<S>) {
+        match self {
+            Patch::Keep => {}
+            Patch::Clear => *stored = None,
+            Patch::Set(value) => *stored = Some(value.into()),
+        }
+    }
+}
+
+/// The field needs `#[serde(default)]`, or leaving it out would clear it.
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Patch<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Option::deserialize(deserializer)?.map_or(Patch::Clear, Patch::Set))
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Patch<T> {
+    fn schema_name() -> Cow<'static, str> {
+        Option::<T>::schema_name()
+    }
+
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        Option::<T>::json_schema(generator)
+    }
+}
+
 /// A whole number, from JSON or from a query string.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Whole(pub u64);

@@ -123,9 +123,13 @@ impl<T: Serialize + DeserializeOwned> Log<T> {
 
     /// Every entry after `seq`. Only for logs whose length is bounded.
     pub async fn all_after(&self, store: &Store, mut seq: u64) -> Result<Vec<Row<Entry<T>>>> {
-        let mut entries = Vec::new();
+        let (mut entries, mut met_gap) = (Vec::new(), false);
         loop {
             let page = self.forward(store, seq, 1000).await?;
+            // A passing gap has filled by the second look, since the entry beyond it exists.
+            if page.more && page.rows.is_empty() && std::mem::replace(&mut met_gap, true) {
+                return Err(anyhow::anyhow!("entry {} of a log is missing", seq + 1).into());
+            }
             seq += page.rows.len() as u64;
             entries.extend(page.rows);
             if !page.more {

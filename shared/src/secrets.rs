@@ -54,11 +54,13 @@ pub fn spelled_ids<const N: usize>(prefix: &str, token: &str) -> Option<[Uuid; N
 
 /// Replaces Trama's own tokens, JWTs and the usual provider keys in `text`.
 pub fn redact(text: &str) -> Cow<'_, str> {
-    const STARTS: [&str; 4] = ["hpt_", "inv_", "sk-", "eyJ"];
+    const STARTS: [&str; 6] = ["hpt_", "mgo_", "oa_", "inv_", "sk-", "eyJ"];
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         // `sk-` ends many words, so it must begin one; in JSON text that may be after an escape.
-        Regex::new(r"(?:hpt_|inv_)[\w-]{70,}|(\b|\\[nrt])sk-[\w-]{20,}|eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+")
-            .expect("a valid pattern")
+        Regex::new(
+            r"(?:hpt_|mgo_|oa_|inv_)[\w-]{70,}|(\b|\\[nrt])sk-[\w-]*[A-Za-z0-9]{20}[\w-]*|eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+",
+        )
+        .expect("a valid pattern")
     });
     if STARTS.iter().any(|start| text.contains(start)) {
         TOKEN.replace_all(text, "${1}[redacted]")
@@ -113,6 +115,11 @@ impl Signer {
     /// A secret for one purpose, which reveals nothing of the others.
     pub fn derive(&self, purpose: &str) -> SecretString {
         BASE64.encode(hmac::sign(&self.root, purpose.as_bytes())).into()
+    }
+
+    /// Unlike a plain fingerprint, it cannot be guessed at by someone who has only the table: for what may hold a password.
+    pub fn fingerprint(&self, value: &impl Serialize) -> Fingerprint {
+        Fingerprint(BASE64.encode(hmac::sign(&self.root, crate::store::to_json(&[value]).as_bytes())))
     }
 
     pub fn sign<C: Claims>(&self, claims: &C, expires: Time) -> Result<String> {

@@ -61,6 +61,9 @@ pub struct Settings {
     pub default_model: Option<ModelName>,
     pub openai_base_url: String,
     pub openai_api_key: Option<SecretString>,
+    pub rate_limits: bool,
+    /// The sender of e-mail. With none, no e-mail is sent.
+    pub mail_from: Option<String>,
     pub server_timing: bool,
 }
 
@@ -77,6 +80,8 @@ impl Settings {
             default_model: default_model.map_err(anyhow::Error::msg).context("TRAMA_MODEL")?,
             openai_base_url: variables.base_url("OPENAI_BASE_URL")?.unwrap_or("https://api.openai.com/v1".into()),
             openai_api_key: variables.get("OPENAI_API_KEY").map(Into::into),
+            rate_limits: !variables.chooses("TRAMA_RATE_LIMIT", "off", "on")?,
+            mail_from: variables.get("TRAMA_MAIL_FROM"),
             server_timing: false,
             public_url,
         })

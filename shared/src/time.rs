@@ -24,6 +24,12 @@ impl Time {
         self.0
     }
 
+    /// As HTTP headers write it.
+    pub fn http_date(self) -> Option<String> {
+        let instant = jiff::Timestamp::from_millisecond(self.0).ok()?;
+        jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&instant).ok()
+    }
+
     pub fn seconds(self) -> i64 {
         self.0.div_euclid(1000)
     }

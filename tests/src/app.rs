@@ -12,6 +12,7 @@ use trama_shared::{
 
 use crate::{
     Client, Instance, PATIENCE, clock::TestClock, dynamodb::DynamoDb, eventually, faults::Faults, model::Model,
+    outbox::Outbox,
 };
 
 pub const OWNER_EMAIL: &str = "owner@example.com";
@@ -24,9 +25,10 @@ pub(crate) struct Backing {
     pub sqlite: Arc<SqliteTable>,
     dynamodb: Option<DynamoDb>,
     pub doorbell: LocalDoorbell,
+    pub outbox: Arc<Outbox>,
     pub variables: HashMap<&'static str, String>,
     pub folder: DataFolder,
-    _directory: TempDir,
+    directory: TempDir,
 }
 
 impl Backing {
@@ -52,6 +54,8 @@ pub struct Setup {
 impl Setup {
     pub const TOKEN: &str = "the set-up token";
     pub const ON_DYNAMODB: (&str, &str) = (TABLE_VARIABLE, "dynamodb");
+    pub const RATE_LIMITED: (&str, &str) = ("TRAMA_RATE_LIMIT", "on");
+    pub const WITH_MAIL: (&str, &str) = ("TRAMA_MAIL_FROM", "trama@example.com");
     pub const ON_SQLITE: (&str, &str) = (TABLE_VARIABLE, "sqlite");
 
     /// An empty value takes a variable away.
@@ -59,7 +63,7 @@ impl Setup {
         let (directory, model, clock) = (TempDir::new().unwrap(), Model::start().await, TestClock::default());
         let mut variables = HashMap::from(model.variables());
         let table = std::env::var(TABLE_VARIABLE).unwrap_or_default();
-        let defaults = [("TRAMA_SETUP_TOKEN", Self::TOKEN), (TABLE_VARIABLE, &table)];
+        let defaults = [("TRAMA_SETUP_TOKEN", Self::TOKEN), ("TRAMA_RATE_LIMIT", "off"), (TABLE_VARIABLE, &table)];
         variables.extend(defaults.iter().chain(overrides).map(|(name, value)| (*name, value.to_string())));
         let (folder, dynamodb) = (
             DataFolder::open(directory.path()).unwrap(),
@@ -69,9 +73,10 @@ impl Setup {
             sqlite: folder.table().unwrap(),
             dynamodb,
             doorbell: LocalDoorbell::default(),
+            outbox: Arc::default(),
             variables,
             folder,
-            _directory: directory,
+            directory,
         };
         let (server, store) = (
             Instance::start(&backing, clock.skewed(0)),
@@ -83,6 +88,23 @@ impl Setup {
     /// Another server on the same store, whose clock is off by this much.
     pub fn add_server(&self, skew_millis: i64) -> Instance {
         Instance::start(&self.backing, self.clock.skewed(skew_millis))
+    }
+
+    pub fn outbox(&self) -> &Outbox {
+        &self.backing.outbox
+    }
+
+    /// Every item of the table, as its key and its document.
+    pub async fn dump(&self) -> Vec<String> {
+        let table = self.backing.table(&Faults::default());
+        let (addresses, more) = table.scan(None, 100_000).await.unwrap();
+        assert!(!more);
+        let items = if addresses.is_empty() { Vec::new() } else { table.get(&addresses).await.unwrap() };
+        items.iter().map(|item| format!("{} {} {:?}", item.address.partition, item.address.sort, item.body)).collect()
+    }
+
+    pub fn blobs(&self) -> std::path::PathBuf {
+        self.backing.directory.path().join("blobs")
     }
 
     pub fn sqlite(&self) -> &SqliteTable {

@@ -45,7 +45,12 @@ impl Reply {
 
 impl Client {
     pub fn anonymous(url: &str) -> Self {
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .tls_certs_only([])
+            .build()
+            .unwrap();
         Self { http, url: url.into(), token: None, headers: Vec::new() }
     }
 
@@ -80,7 +85,11 @@ impl Client {
         let response = request.send().await?;
         let (status, headers, bytes) =
             (response.status().as_u16(), response.headers().clone(), response.bytes().await?);
-        let reply = Reply { status, headers, body: serde_json::from_slice(&bytes).unwrap_or_default() };
+        let reply = Reply {
+            status,
+            headers,
+            body: serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()),
+        };
         contract::check(method, &path, &reply);
         Ok(reply)
     }
@@ -118,9 +127,36 @@ impl Client {
 
     /// Invites and registers a person, and gives their client.
     pub async fn invite(&self, name: &str, role: &str) -> Client {
-        let token = self.act("create_invitation", json!({"role": role})).await.ok()["token"].take();
+        let token = self
+            .act("create_invitation", json!({"role": role, "confirm": "change workspace ownership"}))
+            .await
+            .ok()["token"]
+            .take();
         let form = json!({"email": format!("{name}@example.com"), "username": name, "password": PASSWORD, "inviteToken": token});
         self.signed_in(self.post("auth/register", form).await)
+    }
+
+    /// Calls an MCP tool as the existing agent daemon does, with no handshake. Gives the tool's JSON.
+    pub async fn tool(&self, name: &str, arguments: Value) -> Value {
+        self.rpc("tools/call", json!({"name": name, "arguments": arguments})).await.ok()["result"]["structuredContent"]
+            .take()
+    }
+
+    pub async fn rpc(&self, method: &str, params: Value) -> Reply {
+        self.post("/api/mcp", json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})).await
+    }
+
+    /// Adds an external agent, and gives its id and a client with its token.
+    pub async fn connect_agent(&self, name: &str, room: Option<&str>) -> (String, Client) {
+        let id = text(&self.act("create_agent", json!({"name": name, "kind": "external"})).await.ok()["agentId"]);
+        let made = self.act("create_agent_token", json!({"agentId": id, "channelId": room})).await.ok();
+        (id, self.with_token(text(&made["token"])))
+    }
+
+    /// A client that sends a new API key and no bearer token.
+    pub async fn api_key(&self, input: Value) -> Client {
+        let key = text(&self.post("auth/api-key", input).await.ok()["apiKey"]);
+        Client { token: None, ..self.with_header("x-api-key", key) }
     }
 
     pub async fn id(&self) -> String {

@@ -18,7 +18,8 @@ pub fn check(method: &str, path: &str, reply: &Reply) {
     let (path, status) = (path.split('?').next().unwrap(), reply.status);
     assert_eq!(reply.headers.contains_key("www-authenticate"), status == 401, "{method} {path} answered {status}");
     assert!(status != 429 || reply.headers.contains_key("retry-after"));
-    if path == "/api/mcp" || path.ends_with("/openapi.json") {
+    let is_page = status < 400 && (path.ends_with("/openapi.json") || !reply.body.is_object());
+    if path == "/api/mcp" || method == "OPTIONS" || is_page {
         return;
     }
     let operation = DOCUMENT["paths"].as_object().unwrap().iter().find(|(template, _)| fits(template, path));

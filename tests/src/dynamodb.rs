@@ -72,6 +72,7 @@ impl HttpConnector for DynamoDb {
         let (status, answer) = match action(&request) {
             "BatchGetItem" => answer(body, |request| database.batch_get_item(request)),
             "Query" => answer(body, |request| database.query(request)),
+            "Scan" => answer(body, |request| database.scan(request)),
             "PutItem" => answer(body, |request| database.put_item(request)),
             "DeleteItem" => answer(body, |request| database.delete_item(request)),
             // Without its token, as after DynamoDB has forgotten it: a repeat must be recognised by its version.

@@ -8,8 +8,7 @@ use tokio::runtime::Runtime;
 use trama::{LocalQueue, Server};
 use trama_shared::{
     Context, Ctx,
-    ids::JobId,
-    job::{Queue, Ticket},
+    job::{Message, Queue, Ticket, Worker},
     secrets::Signer,
     settings::{Settings, Variables},
     time::Clock,
@@ -29,13 +28,13 @@ pub enum Delivery {
 struct TestQueue {
     queue: LocalQueue,
     delivery: Mutex<Delivery>,
-    sent: Mutex<Vec<JobId>>,
+    sent: Mutex<Vec<Message>>,
 }
 
 #[async_trait]
 impl Queue for TestQueue {
     async fn send(&self, ticket: Ticket) -> anyhow::Result<()> {
-        self.sent.lock().push(ticket.job);
+        self.sent.lock().push(ticket.message);
         let copies = match *self.delivery.lock() {
             Delivery::Once => 1,
             Delivery::Twice => 2,
@@ -55,6 +54,7 @@ pub struct Instance {
     /// These act only on DynamoDB.
     pub faults: Faults,
     pub traps: Arc<Traps>,
+    pub worker: Arc<Worker>,
     queue: Arc<TestQueue>,
     runtime: Mutex<Option<Runtime>>,
 }
@@ -69,6 +69,7 @@ impl Instance {
         let queue = Arc::new(TestQueue { queue, delivery: Default::default(), sent: Default::default() });
         let settings =
             Settings::read(&Variables::new(move |name| variables.get(name).cloned()), Some(url.clone())).unwrap();
+        let worker = Arc::new(trama_worker::worker(backing.outbox.clone()));
         let traps = Traps::around(backing.table(&faults));
         let ctx = Arc::new(Context {
             store: backing.folder.store(traps.clone()).unwrap(),
@@ -77,14 +78,21 @@ impl Instance {
             signer: Signer::new(&"a secret that only tests use".into()),
             settings: Settings { server_timing: true, ..settings },
             outbound: Default::default(),
+            leases: Default::default(),
             clock,
         });
-        let server = Server { ctx: ctx.clone(), table: backing.sqlite.clone(), doorbell: doorbell.clone(), tickets };
+        let server = Server {
+            ctx: ctx.clone(),
+            table: backing.sqlite.clone(),
+            doorbell: doorbell.clone(),
+            worker: worker.clone(),
+            tickets,
+        };
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
         runtime.spawn(async {
             server.run(tokio::net::TcpListener::from_std(listener).unwrap(), std::future::pending()).await
         });
-        Self { url, ctx, faults, traps, queue, runtime: Mutex::new(Some(runtime)) }
+        Self { url, ctx, faults, traps, worker, queue, runtime: Mutex::new(Some(runtime)) }
     }
 
     pub fn deliver(&self, delivery: Delivery) {
@@ -92,7 +100,7 @@ impl Instance {
     }
 
     /// The jobs that messages have been sent for, delivered or not.
-    pub fn queued(&self) -> Vec<JobId> {
+    pub fn queued(&self) -> Vec<Message> {
         self.queue.sent.lock().clone()
     }
 

@@ -12,6 +12,7 @@ mod dynamodb;
 pub mod faults;
 mod instance;
 pub mod model;
+mod outbox;
 mod process;
 pub mod traps;
 

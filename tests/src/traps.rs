@@ -121,6 +121,11 @@ impl Table for Traps {
         self.watch(false, shard.into(), self.table.due(shard, time, limit)).await
     }
 
+    async fn scan(&self, beyond: Option<&Address>, limit: usize) -> Result<(Vec<Address>, bool)> {
+        // Short pages, so that a small table takes several.
+        self.watch(false, "scan".into(), self.table.scan(beyond, limit.min(25))).await
+    }
+
     async fn commit(&self, writes: &[Write]) -> Result<()> {
         self.watch(true, format!("{writes:?}"), self.table.commit(writes)).await
     }

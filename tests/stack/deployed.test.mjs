@@ -16,7 +16,8 @@ test("as Lambdas", (t) =>
     const { ids, lambda, sqs } = stack;
     const setupToken = await stack.secret("SetupToken");
 
-    const owner = await tellStory(t, defer, { visitor: new Client(stack.urlOf), setupToken, model });
+    const sentMail = async () => (await fetch(`http://${stack.address}/_ministack/ses/messages`)).text();
+    const owner = await tellStory(t, defer, { visitor: new Client(stack.urlOf), setupToken, model, sentMail });
 
     await t.test("the large message went through the bucket", async () => {
       const { Contents = [] } = await stack.s3.listObjectsV2({ Bucket: ids.Bucket, Prefix: "values/" });
@@ -40,6 +41,17 @@ test("as Lambdas", (t) =>
 
       await lambda.updateEventSourceMapping({ UUID: ids.WorkerFunctionRuns, Enabled: true });
       assert.deepEqual([(await completedRun(owner, runId)).output.content], model.answersTo(content));
+    });
+
+    await t.test("deleting the workspace erases it from the table and the bucket", async () => {
+      await owner.post("/api/v1/actions/delete_workspace", { confirm: "delete workspace permanently" });
+      await owner.get("/api/v1/me", { status: 401 });
+      // The blobs go last, after a pass over the table has found nothing.
+      await eventually(
+        "the bucket to be empty",
+        async () => !(await stack.s3.listObjectsV2({ Bucket: ids.Bucket })).KeyCount,
+        120,
+      );
     });
 
     await t.test("no message is left in a queue", async () => {

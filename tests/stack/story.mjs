@@ -43,9 +43,10 @@ export async function completedRun(client, runId) {
  * Tells the story as subtests of `t`, and returns the owner's client.
  * @param {import("node:test").TestContext} t
  * @param {import("./lib/workspace.mjs").Defer} defer
- * @param {{ visitor: Client, setupToken: string, model: import("./lib/model.mjs").Model }} trama a new installation
+ * @param {{ visitor: Client, setupToken: string, model: import("./lib/model.mjs").Model, sentMail: () => Promise<string> }} trama
+ *   a new installation
  */
-export async function tellStory(t, defer, { visitor, setupToken, model }) {
+export async function tellStory(t, defer, { visitor, setupToken, model, sentMail }) {
   const question = "@ana @scout what is left before the release?";
   let olga = visitor;
   let ana = visitor;
@@ -177,6 +178,34 @@ export async function tellStory(t, defer, { visitor, setupToken, model }) {
     const { result } = await olga.post("/api/mcp", call);
     assert.equal(result.structuredContent.userId, (await olga.get("/api/v1/me")).userId);
     await visitor.post("/api/mcp", call, { status: 401 });
+  });
+
+  await t.test("each route of the API document reaches a function that serves it", async () => {
+    const { paths } = await visitor.get("/openapi.json");
+    for (const [template, methods] of Object.entries(paths)) {
+      for (const method of Object.keys(methods)) {
+        const path = template.replace(/\{.+?\}/g, randomUUID());
+        const body = await visitor.send(method.toUpperCase(), path, undefined, { status: [200, 400, 401, 404] });
+        assert.notEqual(body.error?.message, "No route has this path", `${method} ${template}`);
+        assert.ok(!body.message, `${method} ${template} was refused by the gateway`);
+      }
+    }
+  });
+
+  await t.test("an API key chats, and an agent's token answers as the agent", async () => {
+    const { data } = await olga.post("/api/v1/auth/api-key", {}, { status: 201 });
+    await visitor.post("/api/v1/chat", { message: "By key." }, { headers: { "x-api-key": data.apiKey } });
+    const { agentId } = await olga.post("/api/v1/actions/create_agent", { name: "Rex", kind: "external" });
+    const { token } = await olga.post("/api/v1/actions/create_agent_token", { agentId });
+    const call = { jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "whoami" } };
+    assert.equal((await visitor.as(token).post("/api/mcp", call)).result.structuredContent.agentName, "Rex");
+  });
+
+  await t.test("she resets her password by e-mail, which ends her sign-in", async () => {
+    await visitor.post("/api/v1/auth/forgot-password", { email: ANA.email });
+    const token = await eventually("the e-mail", async () => /join#reset=([\w.-]+)/.exec(await sentMail())?.[1]);
+    await visitor.post("/api/v1/auth/reset-password", { token, password: "a brand new password" });
+    await ana.get("/api/v1/me", { status: 401 });
   });
 
   return olga;

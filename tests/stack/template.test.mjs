@@ -180,11 +180,14 @@ test("each function has its own role and log group, and no grant beyond these", 
   const queues = "${JobsQueue.Arn},${RunsQueue.Arn}";
   assert.deepEqual(holders, {
     "logs:CreateLogStream,logs:PutLogEvents on ${OwnLogs.Arn}": FUNCTIONS,
-    "dynamodb:GetItem,dynamodb:BatchGetItem,dynamodb:Query,dynamodb:PutItem on ${Table.Arn}": FUNCTIONS,
-    "dynamodb:DeleteItem,dynamodb:ConditionCheckItem on ${Table.Arn}": allBut("Mentions"),
+    "dynamodb:BatchGetItem,dynamodb:Query,dynamodb:PutItem on ${Table.Arn}": FUNCTIONS,
+    "dynamodb:DeleteItem on ${Table.Arn}": allBut("Mentions"),
     "dynamodb:Query on ${Table.Arn}/index/due": ["Mcp", "Worker"],
     "s3:GetObject,s3:PutObject on ${Bucket.Arn}/values/*": allBut("Wake"),
-    [`sqs:SendMessage on ${queues}`]: ["Channels", "Chat", "Mcp", "Runtime", "Worker"],
+    "dynamodb:Scan on ${Table.Arn}": ["Worker"],
+    "s3:ListBucket on ${Bucket.Arn}": ["Worker"],
+    "s3:DeleteObject on ${Bucket.Arn}/values/*": ["Worker"],
+    [`sqs:SendMessage on ${queues}`]: ["Auth", "Channels", "Chat", "Mcp", "Runtime", "Worker"],
     [`sqs:ReceiveMessage,sqs:DeleteMessage,sqs:GetQueueAttributes on ${queues}`]: ["Worker"],
     "execute-api:ManageConnections on ${WakeApi}/websocket/POST/@connections/*": [
       "Channels",

@@ -97,10 +97,10 @@ async fn a_pasted_token_reaches_neither_the_model_nor_the_ledger() {
     app.owner.say(&app.room, &pasted).await;
     let answer = app
         .owner
-        .answer_to(&app.owner.say(&app.room, &format!("@scout task-force-on-long-hyphenated-words {pasted}")).await)
+        .answer_to(&app.owner.say(&app.room, &format!("@scout feature/sk-1234-fix-the-login-page {pasted}")).await)
         .await;
     let seen = format!("{}{}", app.model.prompts()[0].0, app.owner.events(&answer["run_id"]).await);
-    assert!(tokens.iter().all(|token| !seen.contains(token)) && seen.contains("task-force-on-long-hyphenated-words"));
+    assert!(tokens.iter().all(|token| !seen.contains(token)) && seen.contains("feature/sk-1234-fix-the-login-page"));
 }
 
 #[tokio::test]
@@ -126,7 +126,7 @@ async fn row_10_a_job_that_is_delivered_twice_gives_one_run_one_reply_and_one_mo
     let message = app.owner.say(&app.room, "@scout @here once").await;
     app.idle().await;
     for job in app.server.queued() {
-        trama_worker::worker().take(&app.server.ctx, job, None).await.unwrap();
+        app.server.worker.take(&app.server.ctx, job, None).await.unwrap();
     }
     let replies = app.owner.replies(&message).await;
     assert_eq!((replies.as_array().unwrap().len(), app.model.prompts().len()), (1, 1));
@@ -158,5 +158,38 @@ async fn row_11_agents_that_summon_each_other_stop_with_one_notice() {
         let kinds = column(&app.owner.replies(&message).await, "kind");
         assert_eq!((app.model.prompts().len(), kinds.len()), (expected_runs, expected_runs + 1));
         assert_eq!(kinds.iter().filter(|kind| *kind == "notice").count(), 1);
+    }
+}
+
+#[tokio::test]
+async fn long_messages_are_cut_to_fit_and_a_threads_root_comes_first() {
+    let app = App::start().await;
+    let root = app.owner.say(&app.room, &format!("ROOT {}", "长".repeat(20_000))).await;
+    for n in 0..4 {
+        app.owner.reply(&app.room, &root, &format!("REPLY{n} {}", "x".repeat(5000))).await;
+    }
+    app.owner.reply(&app.room, &root, "@scout sum it up").await;
+    app.idle().await;
+    let system = &app.model.prompts()[0].said_by("system")[0];
+    assert!(system.contains("ROOT 长") && system.contains("REPLY3") && system.len() < 17_000);
+}
+
+#[tokio::test]
+async fn a_model_with_a_small_context_is_shown_less_until_it_answers() {
+    let app = App::start().await;
+    app.model.script(|prompt| match prompt.0.to_string().len() {
+        ..3000 => Answer::say("That fits."),
+        _ => Answer::raw(400, json!({"error": {"message": "exceeds the context size"}})),
+    });
+    app.owner.say(&app.room, &"a pasted log ".repeat(1000)).await;
+    assert_eq!(app.owner.answer_to(&app.owner.say(&app.room, "@scout hi").await).await["body"], "That fits.");
+    let too_long = app.owner.answer_to(&app.owner.say(&app.room, &"@scout ".repeat(500)).await).await;
+    assert!(text(&too_long["body"]).contains("exceeds the context size"));
+
+    for message in ["x".repeat(2900), "thanks".repeat(50)] {
+        assert_eq!(
+            app.owner.post("chat", json!({"sessionId": "s", "message": message})).await.ok()["content"],
+            "That fits."
+        );
     }
 }

@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use trama_shared::job::LEASE;
 use trama_tests::{
-    App, Delivery, Instance, column, eventually,
+    App, Delivery, Instance, PATIENCE, column, eventually,
     faults::Fault,
     model::Answer,
     text,
@@ -171,10 +171,39 @@ async fn near_its_deadline_a_worker_hands_the_run_on() {
     eventually("the run to end", async || {
         workers += 1;
         let deadline = Instant::now() + Duration::from_secs(10);
-        trama_worker::worker().take(&app.server.ctx, app.server.queued()[0], Some(deadline)).await.unwrap();
+        app.server.worker.take(&app.server.ctx, app.server.queued()[0], Some(deadline)).await.unwrap();
         (app.unfinished_jobs().await == 0).then_some(())
     })
     .await;
     assert_eq!((workers, app.model.prompts().len()), (3, 2));
     assert_eq!(app.owner.ended(&command).await["output"]["content"], "Listed.");
+}
+
+#[tokio::test]
+async fn a_run_that_gets_further_each_time_outlasts_any_number_of_crashes() {
+    let app = App::start().await;
+    app.server.deliver(Delivery::Never);
+    app.model.script(|prompt| {
+        if prompt.said_by("tool").len() < 14 {
+            Answer::call(&[("list_channels", "{}".into())])
+        } else {
+            Answer::say("Done.")
+        }
+    });
+    let request = json!({"react": {"messages": [{"role": "user", "content": "go"}], "agentSpec": {"toolRefs": ["list_channels"]}}});
+    let command = app.owner.start_run("s", "k", request).await.ok();
+    for _ in 0..10 {
+        let (doomed, mut steps) = (app.add_server(0), 0);
+        let held = doomed.traps.hold(Moment::After, move |call| {
+            steps += usize::from(call.writes("run#"));
+            steps == 3
+        });
+        app.clock.advance(LEASE * 2);
+        doomed.sweep().await;
+        let _held = tokio::time::timeout(PATIENCE, held).await.unwrap();
+        doomed.crash();
+    }
+    app.server.deliver(Delivery::Once);
+    recover(&app).await;
+    assert_eq!(app.owner.ended(&command).await["output"]["content"], "Done.");
 }

@@ -32,6 +32,8 @@ async fn row_1_code_and_escapes_notify_nobody() {
         "\t@ana",
         "\\@scout",
         "hi \\@ana",
+        "run <code>@ana</code>",
+        "<pre>\n@ana\n</pre>",
         "- ```\n  @ana",
     ];
     assert_notified(&quiet.map(|body| (body, &[][..]))).await;
@@ -43,6 +45,7 @@ async fn row_2_emphasis_and_punctuation_do_not_hide_a_mention() {
         ("**@scout**, ask (_@ana_).", &["ana", "scout"]),
         ("@ana @ana @ANA's @scout: @scout?", &["ana", "scout"]),
         ("> @ana/@rex--go", &["ana", "rex"]),
+        ("Awww...@ana <b>@rex</b>", &["ana", "rex"]),
         ("\u{feff}@ana\r\n# @rex.", &["ana", "rex"]),
     ])
     .await;
@@ -57,6 +60,9 @@ async fn row_3_addresses_and_links_notify_nobody() {
         "josé@ana.org",
         "用户@scout.dev",
         "[@ana](https://x.test)",
+        "npm i @ana/sdk @channel/core",
+        "@here.com",
+        "<a href=x>@ana</a> <img alt=\"@ana\"> <!-- @ana -->",
     ];
     assert_notified(&quiet.map(|body| (body, &[][..]))).await;
 }

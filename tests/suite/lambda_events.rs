@@ -46,11 +46,7 @@ async fn the_schedule_sweeps_and_a_queue_message_does_its_job() {
     let app = App::start().await;
     let handle = async |event: Value| {
         let trigger = serde_json::from_value(event).unwrap();
-        json!(
-            trama_worker::handle(&app.server.ctx, &trama_worker::worker(), trigger, Instant::now() + LEASE)
-                .await
-                .unwrap()
-        )
+        json!(trama_worker::handle(&app.server.ctx, &app.server.worker, trigger, Instant::now() + LEASE).await.unwrap())
     };
     let ana = app.owner.invite("ana", "member").await;
     app.server.deliver(Delivery::Never);
@@ -62,7 +58,7 @@ async fn the_schedule_sweeps_and_a_queue_message_does_its_job() {
 
     let mut event: Value = serde_json::from_str(&sample("sqs-job")).unwrap();
     assert_eq!(handle(event.clone()).await["batchItemFailures"], json!([]));
-    event["Records"][0]["body"] = json!({"job": job}).to_string().into();
+    event["Records"][0]["body"] = json!(job).to_string().into();
     app.server.traps.refuse(|_| true);
     assert_eq!(
         column(&handle(event.clone()).await["batchItemFailures"], "itemIdentifier"),

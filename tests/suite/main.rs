@@ -1,17 +1,23 @@
 //! The black-box suite. It is one binary, because each would link the AWS SDK again.
 
+mod access;
 mod accounts;
 mod agents;
 mod bad_input;
 mod chat;
 mod crashes;
+mod credentials;
+mod discovery;
 mod doorbell;
+mod external_agents;
 mod inbox;
 mod jobs;
 mod lambda_events;
+mod limits;
 mod mcp;
 mod messages;
 mod openapi;
+mod passwords;
 mod process;
 mod properties;
 mod receipts;
@@ -20,3 +26,4 @@ mod runs;
 mod store_budgets;
 mod tables;
 mod tasks;
+mod workspaces;

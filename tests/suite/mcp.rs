@@ -1,13 +1,8 @@
 use serde_json::{Value, json};
-use trama_tests::{App, Client, Reply, column, text};
-
-/// As the existing agent daemon sends it: no `initialize`, session or `Accept`.
-async fn rpc(client: &Client, method: &str, params: Value) -> Reply {
-    client.post("/api/mcp", json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})).await
-}
+use trama_tests::{App, Client, column, text};
 
 async fn call(client: &Client, name: &str, arguments: Value) -> Value {
-    rpc(client, "tools/call", json!({"name": name, "arguments": arguments})).await.ok()["result"].take()
+    client.rpc("tools/call", json!({"name": name, "arguments": arguments})).await.ok()["result"].take()
 }
 
 #[tokio::test]
@@ -17,7 +12,7 @@ async fn whoami_answers_as_its_rest_twin_does() {
     let (result, me) = (call(&token, "whoami", json!({})).await, token.get("me").await.ok());
     assert_eq!(result["structuredContent"], me);
     assert_eq!(serde_json::from_str::<Value>(&text(&result["content"][0]["text"])).unwrap(), me);
-    rpc(&app.anonymous, "tools/list", json!({})).await.refused(401, "unauthorized");
+    app.anonymous.rpc("tools/list", json!({})).await.refused(401, "unauthorized");
 }
 
 #[tokio::test]
@@ -26,13 +21,13 @@ async fn a_client_can_initialize_and_sees_only_the_tools_that_it_may_use() {
     let reader = app.owner.connect("read").await;
     let hello =
         json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
-    assert_eq!(rpc(&reader, "initialize", hello).await.ok()["result"]["serverInfo"]["name"], "trama");
+    assert_eq!(reader.rpc("initialize", hello).await.ok()["result"]["serverInfo"]["name"], "trama");
     assert_eq!(
         reader.post("/api/mcp", json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await.status,
         202
     );
 
-    let tools = rpc(&reader, "tools/list", json!({})).await.ok()["result"]["tools"].take();
+    let tools = reader.rpc("tools/list", json!({})).await.ok()["result"]["tools"].take();
     let names = column(&tools, "name");
     assert!(names.contains(&"read_channel".into()) && !names.contains(&"post_message".into()));
     assert!(tools.as_array().unwrap().iter().all(|tool| tool["inputSchema"]["type"] == "object"));
@@ -60,8 +55,16 @@ async fn tools_take_camel_case_and_treat_null_as_absent() {
 async fn a_page_of_another_origin_is_refused() {
     let app = App::start().await;
     assert_eq!(
-        rpc(&app.owner.with_header("origin", "https://elsewhere.test"), "tools/list", json!({})).await.status,
+        app.owner.with_header("origin", "https://elsewhere.test").rpc("tools/list", json!({})).await.status,
         403
     );
-    rpc(&app.owner.with_header("origin", &app.server.url), "tools/list", json!({})).await.ok();
+    app.owner.with_header("origin", &app.server.url).rpc("tools/list", json!({})).await.ok();
+}
+
+#[tokio::test]
+async fn the_idempotency_key_header_works_for_tools_too() {
+    let app = App::start().await;
+    for _ in 0..2 {
+        assert_eq!(app.owner.with_key("k").tool("create_task", json!({"title": "Once"})).await["ref"], "T-1");
+    }
 }

@@ -14,7 +14,7 @@ async fn walk(client: &Client, path: &str, list: &str, direction: &str, start: &
         }
         cursor = text(&page["cursor"]);
     }
-    if direction == "before" {
+    if ["before", "cursor"].contains(&direction) {
         pages.reverse();
     }
     pages.concat()
@@ -84,6 +84,7 @@ async fn row_6_paging_each_way_under_a_frozen_clock_gives_every_message_once() {
         (format!("threads/{root}?limit=2"), "replies"),
     ] {
         assert_eq!(walk(&app.owner, &path, list, "before", "").await, bodies);
+        assert_eq!(walk(&app.owner, &path, list, "cursor", "").await, bodies);
         assert_eq!(walk(&app.owner, &path, list, "after", LONG_AGO).await, bodies);
     }
 }

@@ -4,6 +4,10 @@ use std::time::Duration;
 
 use serde_json::json;
 use tempfile::TempDir;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::TcpListener,
+};
 use trama::DataFolder;
 use trama_shared::{records::format::Format, store::Write};
 use trama_tests::{
@@ -119,5 +123,54 @@ async fn kill_9_at_any_moment_ends_in_one_answer_for_each_post() {
     assert_eq!(messages.len(), ROUNDS);
     for (round, message) in messages.iter().enumerate() {
         assert_eq!(column(&owner.replies(message).await, "body"), [format!("scout {round}")]);
+    }
+}
+
+#[tokio::test]
+async fn with_no_smtp_server_a_reset_link_is_in_a_file_and_not_in_the_log() {
+    let data = TempDir::new().unwrap();
+    let owner = [("TRAMA_OWNER_EMAIL", OWNER_EMAIL.to_owned()), ("TRAMA_OWNER_PASSWORD", PASSWORD.into())];
+    let server = Process::start(BINARY, data.path(), &owner).await.unwrap();
+    server.client().post("auth/forgot-password", json!({"email": OWNER_EMAIL})).await.ok();
+    let read_link = async || {
+        let letter =
+            std::fs::read_to_string(std::fs::read_dir(data.path().join("mail")).ok()?.next()?.ok()?.path()).ok()?;
+        Some(letter.split_once("#reset=")?.1.split_once("\r\n")?.0.to_owned())
+    };
+    let token = eventually("a letter", read_link).await;
+    server.client().post("auth/reset-password", json!({"token": token, "password": "a brand new password"})).await.ok();
+    let (_, log) = server.stop().await;
+    assert!(log.contains(".eml") && !log.contains(&token), "{log}");
+}
+
+#[tokio::test]
+async fn with_an_smtp_server_the_letter_goes_there() {
+    let (data, smtp) = (TempDir::new().unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let variables = [
+        ("TRAMA_OWNER_EMAIL", OWNER_EMAIL.to_owned()),
+        ("TRAMA_OWNER_PASSWORD", PASSWORD.into()),
+        ("TRAMA_SMTP_URL", format!("smtp://{}", smtp.local_addr().unwrap())),
+        ("TRAMA_MAIL_FROM", "Trama <trama@example.com>".into()),
+    ];
+    assert!(Process::start(BINARY, data.path(), &variables[..3]).await.err().unwrap().contains("TRAMA_MAIL_FROM"));
+    let server = Process::start(BINARY, data.path(), &variables).await.unwrap();
+    server.client().post("auth/forgot-password", json!({"email": OWNER_EMAIL})).await.ok();
+
+    let (reader, mut writer) = smtp.accept().await.unwrap().0.into_split();
+    let (mut lines, mut heard) = (BufReader::new(reader).lines(), String::new());
+    writer.write_all(b"220 ready\r\n").await.unwrap();
+    while let Some(line) = lines.next_line().await.unwrap().filter(|line| line != ".") {
+        if !heard.contains("DATA\n") {
+            writer.write_all(if line == "DATA" { b"354 go on\r\n" } else { b"250 right\r\n" }).await.unwrap();
+        }
+        heard += &format!("{line}\n");
+    }
+    for expected in [
+        "MAIL FROM:<trama@example.com>",
+        "RCPT TO:<owner@example.com>",
+        "Subject: Reset your Trama password",
+        "/join#reset",
+    ] {
+        assert!(heard.contains(expected), "{heard}");
     }
 }

@@ -17,7 +17,6 @@ use trama_shared::{
     doorbell::frame::Frame,
     ids::{self, MAX_POSITION, MemberId, Place, RoomId},
     log::{Cursor, Head, Log},
-    records::credentials::Scope,
     time::Time,
 };
 use trama_tests::{Setup, faults::Fault};
@@ -92,7 +91,7 @@ fn react_run(budget: Budget) -> State {
     let react = React {
         turns,
         tools,
-        scope: Scope::Read,
+        proof: None,
         budget,
         deadline: None,
         input: None,

@@ -60,7 +60,7 @@ async fn a_guest_is_only_in_the_rooms_that_they_were_added_to() {
 #[tokio::test]
 async fn a_public_name_is_taken_however_it_is_typed() {
     let app = App::start().await;
-    for name in ["general", " General ", "#GENERAL"] {
+    for name in ["general", " General ", "#GENERAL", "general\u{200b}"] {
         app.owner.act("create_channel", json!({"name": name})).await.refused(409, "conflict");
     }
 }
@@ -80,4 +80,15 @@ async fn lists_page_by_cursor() {
     }
     names.sort();
     assert_eq!(names, ["a", "b", "c", "d", "general"]);
+}
+
+#[tokio::test]
+async fn paging_says_nothing_of_hidden_rooms() {
+    let app = App::start().await;
+    let ana = app.owner.invite("ana", "member").await;
+    for name in ["a", "b", "c", "d"] {
+        app.owner.add_room(name, "private").await;
+    }
+    let page = ana.get("channels?limit=1").await.ok();
+    assert_eq!((column(&page["channels"], "name"), &page["cursor"]), (vec!["general".into()], &json!(null)));
 }

@@ -190,3 +190,16 @@ async fn a_bad_command_is_refused_before_it_is_queued() {
     assert!(unkeyed.refused(400, "INVALID_SESSION_COMMAND").contains("Idempotency-Key"));
     assert_eq!(app.owner.get("runtime/sessions/s/commands").await.ok(), json!([]));
 }
+
+#[tokio::test]
+async fn a_deadline_cuts_a_model_call_short() {
+    let app = App::start().await;
+    app.clock.freeze();
+    app.model.pause(true);
+    let mut request = ask("slow", &[]);
+    request["react"]["deadlineAt"] = json!(app.server.ctx.now() + std::time::Duration::from_millis(50));
+    assert_eq!(
+        app.owner.ended(&app.owner.start_run("s", "k", request).await.ok()).await["error"]["code"],
+        "deadline_exceeded"
+    );
+}

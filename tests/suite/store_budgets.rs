@@ -6,12 +6,13 @@ use trama_tests::{App, Delivery, Setup, model::Answer, text};
 #[tokio::test]
 async fn everyday_requests_keep_to_their_budgets_and_sqlite_reports_what_dynamodb_charges() {
     assert_eq!(
-        everyday_costs(App::on_dynamodb().await).await,
-        everyday_costs(App::with(&[Setup::ON_SQLITE]).await).await
+        everyday_costs(App::with(&[Setup::ON_DYNAMODB, Setup::RATE_LIMITED]).await).await,
+        everyday_costs(App::with(&[Setup::ON_SQLITE, Setup::RATE_LIMITED]).await).await
     );
 }
 
 async fn everyday_costs(app: App) -> Vec<[f64; 4]> {
+    app.clock.freeze();
     let (ana, owner) =
         (app.owner.invite("ana", "member").await.connect("write").await, app.owner.connect("write").await);
     for n in 0..60 {
@@ -20,6 +21,9 @@ async fn everyday_costs(app: App) -> Vec<[f64; 4]> {
             .await;
     }
     let path = format!("channels/{}/messages", app.room);
+    // The first call of each block of the rate limit takes a round more.
+    ana.get("me").await.ok();
+    ana.say(&app.room, "a new block").await;
     assert_eq!(ana.get("me").await.cost("rounds"), 1.0);
     assert_eq!(app.owner.get("auth/me").await.cost("rounds"), 1.0);
 
@@ -59,7 +63,7 @@ async fn each_step_of_a_run_is_one_store_call() {
         let request = json!({"react": {"messages": [{"role": "user", "content": tools.to_string()}], "agentSpec": {"toolRefs": ["utility.hash"]}}});
         app.owner.start_run("s", &tools.to_string(), request).await.ok();
         app.server.traps.clear();
-        trama_worker::worker().take(&app.server.ctx, app.server.queued().pop().unwrap(), None).await.unwrap();
+        app.server.worker.take(&app.server.ctx, app.server.queued().pop().unwrap(), None).await.unwrap();
         app.server.traps.calls()
     };
     let (one_step, twenty_one_steps) = (calls_with(0).await, calls_with(10).await);

@@ -1,41 +1,28 @@
 //! Accounts, credentials, workspaces and their members.
 
-mod accounts;
-mod actions;
-mod agents;
-mod connections;
-mod founder;
-mod invitations;
+mod account;
+mod credentials;
 mod join_page;
-mod logins;
-mod passwords;
-mod registration;
 mod whoami;
-mod workspaces;
+mod workspace;
 
 use std::sync::Arc;
 
 use axum::Router;
-use trama_shared::{Ctx, http, operation::Operation};
+use trama_shared::{Ctx, http, job::Handler, mail::Mailer, operation::Operation};
 
-pub use founder::{Welcome, prepare_first_owner};
-pub use join_page::routes as pages;
+pub use account::founder::{Welcome, prepare_first_owner};
+pub use join_page::pages;
 
 pub fn operations() -> Vec<Arc<Operation>> {
-    let groups = [
-        accounts::operations(),
-        actions::operations(),
-        agents::operations(),
-        connections::operations(),
-        founder::operations(),
-        invitations::operations(),
-        logins::operations(),
-        registration::operations(),
-        whoami::operations(),
-    ];
+    let groups = [account::operations(), credentials::operations(), workspace::operations(), whoami::operations()];
     groups.into_iter().flatten().map(Arc::new).collect()
 }
 
+pub fn job_handlers(mailer: Arc<dyn Mailer>) -> [Handler; 2] {
+    [account::letters::handler(mailer), workspace::deletion::handler()]
+}
+
 pub fn router(ctx: &Ctx) -> Router {
-    http::routes(ctx, &operations()).merge(pages())
+    http::routes(ctx, &operations()).merge(http::page_routes(pages()))
 }

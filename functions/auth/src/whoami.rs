@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use trama_shared::{
     Ctx, Result,
-    ids::{MemberId, WorkspaceId},
+    ids::{MemberId, RoomId, WorkspaceId},
     input::Nothing,
     operation::{Method, Operation, Route},
     principal::Caller,
@@ -18,7 +18,7 @@ pub fn operations() -> Vec<Operation> {
     vec![
         Operation::read("whoami", "Who this token acts for, in which workspace, and with what rights.", whoami)
             .route(Route::workspace(Method::Get, "/api/v1/me"))
-            .mcp_tool(),
+            .mcp_tool_for_agents_too(),
     ]
 }
 
@@ -26,7 +26,10 @@ pub fn operations() -> Vec<Operation> {
 #[serde(rename_all = "camelCase")]
 struct Me {
     kind: MemberKind,
+    /// For an agent, this is its `agentId`.
     user_id: MemberId,
+    #[serde(flatten)]
+    agent: Option<Agent>,
     name: String,
     mention: String,
     role: Role,
@@ -36,14 +39,31 @@ struct Me {
     note: &'static str,
 }
 
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Agent {
+    agent_id: MemberId,
+    agent_name: String,
+    owner_id: Option<MemberId>,
+    /// The room that this token is bound to.
+    channel_id: Option<RoomId>,
+}
+
 async fn whoami(_: Ctx, who: Caller, _: Nothing) -> Result<Me> {
+    let agent = || Agent {
+        agent_id: who.member.id,
+        agent_name: who.member.name.clone(),
+        owner_id: who.member.owner,
+        channel_id: who.member.confined_to,
+    };
     Ok(Me {
         kind: who.member.kind,
         user_id: who.member.id,
+        agent: who.is_agent().then(agent),
         name: who.member.name.clone(),
         mention: who.member.mention(),
         role: who.member.role,
-        scopes: who.scope.included(),
+        scopes: who.scope().included(),
         workspace_id: who.workspace.id,
         workspace: who.workspace.name.clone(),
         note: "Calls with this token are made in this member's name, and reach only what they can.",

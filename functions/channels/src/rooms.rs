@@ -10,7 +10,7 @@ use trama_shared::{
     principal::{Caller, Principal},
     records::{
         rooms::{EnteredRoom, Room, RoomName, Seat, Visibility},
-        workspace::{Member, MemberKind, Role},
+        workspace::{Member, MemberView},
     },
     store::{More, Range, Store},
 };
@@ -19,26 +19,26 @@ pub fn operations() -> Vec<Operation> {
     vec![
         Operation::read("list_channels", "The rooms that the caller is in.", list)
             .route(Route::workspace(Method::Get, "/api/v1/channels"))
-            .mcp_tool()
+            .mcp_tool_for_agents_too()
             .agent_tool(),
         Operation::write("create_channel", "Make a room. Every member but guests is in a public one.", create)
             .action()
             .mcp_tool()
             .not_for_guests()
-            .audit(&["channelId", "visibility"]),
+            .audit("channel", &["channelId", "visibility"]),
         Operation::read(
             "list_channel_members",
             "The people and agents in a room, and how to mention each.",
             list_members,
         )
         .route(Route::workspace(Method::Get, "/api/v1/channels/{channel_id}/members"))
-        .mcp_tool()
+        .mcp_tool_for_agents_too()
         .agent_tool()
         .preload(ROOM_IN_INPUT),
         Operation::write("add_channel_member", "Add a person or an agent to a room that the caller is in.", add_member)
             .action()
             .not_for_guests()
-            .audit(&["channelId", "memberId"])
+            .audit("channel", &["channelId", "memberId"])
             .preload(ROOM_IN_INPUT),
     ]
 }
@@ -87,7 +87,8 @@ pub async fn occupants(
         return Ok((present(store, workspace, room, &members).await?, more));
     }
     let (seats, more) = store.list(&Seat::of(workspace, room.id), range).await?.split();
-    Ok((store.get_each(seats.iter().map(|seat| Member::key(workspace, seat.member)).collect()).await?, more))
+    let seated = store.get_each(seats.iter().map(|seat| Member::key(workspace, seat.member)).collect()).await?;
+    Ok((present(store, workspace, room, &seated).await?, more))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -113,19 +114,39 @@ struct Rooms {
 }
 
 async fn list(ctx: Ctx, who: Caller, paging: Paging) -> Result<Rooms> {
-    let (rooms, more) = ctx.store.list(&Room::of(who.workspace.id), paging.range()).await?.split();
-    let visible =
-        admitted(&ctx.store, who.workspace.id, rooms.iter().map(|room| (room, &who.member)).collect()).await?;
-    let view = |room: &Room| RoomView {
-        id: room.id,
-        name: room.name.clone(),
-        kind: RoomKind::Channel,
-        visibility: room.visibility,
-        room_icon: None,
+    let read = |range| async {
+        let (rooms, more) = ctx.store.list(&Room::of(who.workspace.id), range).await?.split();
+        let visible =
+            admitted(&ctx.store, who.workspace.id, rooms.iter().map(|room| (room, &who.member)).collect()).await?;
+        Ok((visible.into_iter().map(|(room, _)| room.clone()).collect(), more))
     };
-    let mut channels: Vec<_> = visible.into_iter().map(|(room, _)| view(room)).collect();
-    channels.sort_by_cached_key(|room| room.name.to_lowercase());
-    Ok(Rooms { channels, more })
+    let (mut rooms, more) = fill(paging.range(), read, |room: &Room| room.id.to_string()).await?;
+    rooms.sort_by_cached_key(|room| room.name.to_lowercase());
+    let view =
+        |Room { id, name, visibility }| RoomView { id, name, kind: RoomKind::Channel, visibility, room_icon: None };
+    Ok(Rooms { channels: rooms.into_iter().map(view).collect(), more })
+}
+
+/// Reads on past what the caller may not see, so that neither a short page nor its cursor gives that away.
+async fn fill<T, F>(
+    Range { mut beyond, limit, .. }: Range,
+    read: impl Fn(Range) -> F,
+    id: impl Fn(&T) -> String,
+) -> Result<(Vec<T>, More)>
+where
+    F: Future<Output = Result<(Vec<T>, More)>>,
+{
+    let mut found = Vec::new();
+    loop {
+        let (page, more) = read(Range { beyond, descending: false, limit: limit.max(200) + 1 }).await?;
+        found.extend(page);
+        beyond = more.cursor;
+        if found.len() > limit || beyond.is_none() {
+            let cursor = (found.len() > limit).then(|| id(&found[limit - 1]));
+            found.truncate(limit);
+            return Ok((found, cursor.into()));
+        }
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -154,7 +175,7 @@ async fn create(ctx: Ctx, who: Caller, input: Create) -> Result<Change<Created>>
         return Err(Error::conflict(format!("A room named {name} already exists")));
     }
     let mut commit = Commit::of(room.create(workspace));
-    commit.write(Seat::grant(workspace, room.id, who.member.id));
+    commit.write(Seat::grant(workspace, room.id, &who.member));
     Ok(Change { output: Created { channel_id: room.id, name: room.name, visibility: room.visibility }, commit })
 }
 
@@ -165,15 +186,6 @@ struct ListMembers {
     #[serde(default)]
     limit: ListLimit,
     cursor: Option<ListCursor>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct MemberView {
-    id: MemberId,
-    name: String,
-    kind: MemberKind,
-    role: Role,
-    mention: String,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -189,16 +201,9 @@ async fn list_members(
     ListMembers { channel_id, limit, cursor }: ListMembers,
 ) -> Result<Members> {
     let room = enter(&ctx, &who, channel_id).await?;
-    let (mut members, more) = occupants(&ctx.store, room.workspace, &room, Paging { limit, cursor }.range()).await?;
-    members.sort_by(|a, b| a.handle.cmp(&b.handle));
-    let view = |member: Member| MemberView {
-        mention: member.mention(),
-        id: member.id,
-        name: member.name,
-        kind: member.kind,
-        role: member.role,
-    };
-    Ok(Members { members: members.into_iter().map(view).collect(), more })
+    let read = |range| occupants(&ctx.store, room.workspace, &room, range);
+    let (members, more) = fill(Paging { limit, cursor }.range(), read, |member| member.id.to_string()).await?;
+    Ok(Members { members: MemberView::sorted(members), more })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -212,5 +217,5 @@ async fn add_member(ctx: Ctx, who: Caller, input: AddMember) -> Result<Change<Do
     let room = enter(&ctx, &who, input.channel_id).await?;
     let member =
         Member::find(&ctx.store, room.workspace, input.member_id).await?.ok_or_else(|| Error::not_found("Member"))?;
-    Ok(Change { output: Done {}, commit: Commit::of([Seat::grant(room.workspace, room.id, member.id)]) })
+    Ok(Change { output: Done {}, commit: Commit::of([Seat::grant(room.workspace, room.id, &member)]) })
 }

@@ -10,9 +10,10 @@ use trama_shared::{
     Ctx, Result,
     ids::{self, MemberId, RunId, Uuid},
     input::Limit,
-    log::Entry,
+    log::{Cursor, Entry},
     operation::{Method, Operation},
     principal::Caller,
+    records::credentials::Permission,
     settings::{ModelName, Provider},
     time::Time,
 };
@@ -20,6 +21,7 @@ use trama_shared::{
 pub fn operation() -> Operation {
     Operation::read("get_chat_history", "A session's newest messages, oldest first.", get)
         .route(crate::route(Method::Get, "/api/v1/chat/{sessionId}"))
+        .api_key(Permission::ChatRead)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -29,6 +31,8 @@ struct GetHistory {
     /// Counts pairs of question and answer.
     #[serde(default)]
     limit: Limit<50, 200>,
+    /// The `timestamp` of an answer: only the pairs before it. Very long pairs can end a page early.
+    before: Option<Time>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -55,7 +59,9 @@ struct Metadata {
 
 async fn get(ctx: Ctx, who: Caller, input: GetHistory) -> Result<Vec<ChatMessage>> {
     let session = Session { owner: who.member.id, name: input.session_id.into() };
-    let page = history::exchanges(who.workspace.id, &session).window(&ctx.store, None, None, input.limit.get()).await?;
+    let page = history::exchanges(who.workspace.id, &session)
+        .window(&ctx.store, None, input.before.map(Cursor::Time), input.limit.get())
+        .await?;
     Ok(page.rows.into_iter().flat_map(|row| pair(&session, row.data)).collect())
 }
 

@@ -19,6 +19,7 @@ use trama_shared::{
     job::Handler,
     operation::{Method, Operation},
     principal::Caller,
+    records::credentials::Permission,
     secrets::{Fingerprint, redact},
     settings::Provider,
 };
@@ -33,6 +34,8 @@ pub fn operation() -> Operation {
         .starting_a_run()
         .route(crate::route(Method::Post, "/api/v1/chat").field_code("message", "INVALID_MESSAGE"))
         .not_for_guests()
+        .api_key(Permission::ChatWrite)
+        .trace("run", &["sessionId", "runId"])
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -60,7 +63,7 @@ struct Answer {
 }
 
 async fn chat(ctx: Ctx, who: Caller, question: Question, driver: Handler) -> Result<Answer> {
-    let (workspace, key) = (who.workspace.id, who.retry_key.as_deref());
+    let (workspace, key) = (who.workspace.id, who.notes.retry_key.as_deref());
     // A repeated request must arrive at the session that its first try began.
     let new_session =
         || format!("sess_{}", key.map_or_else(ids::random, |key| ids::derived(&(who.member.id, key))).simple());

@@ -25,7 +25,7 @@ pub fn operations() -> Vec<Operation> {
         Operation::write("retry_job", "Give a parked job a fresh set of attempts.", retry)
             .action()
             .for_admins()
-            .audit(&["jobId"]),
+            .audit("job", &["jobId"]),
     ]
 }
 

@@ -1,7 +1,10 @@
-//! The whole catalogue of operations, and what is derived from it: actions, MCP tools and OpenAPI.
+//! The whole catalogue of operations, and what is derived from it: actions, MCP tools, the manifest and OpenAPI.
 
+mod actions;
+mod discovery;
 mod health;
 mod jobs;
+mod manifest;
 mod openapi;
 mod server;
 
@@ -26,22 +29,25 @@ pub fn catalogue() -> Vec<Arc<Operation>> {
 }
 
 fn own_operations() -> Vec<Arc<Operation>> {
-    [health::operations(), jobs::operations()].into_iter().flatten().map(Arc::new).collect()
+    [discovery::operations(), health::operations(), jobs::operations(), manifest::operations()]
+        .into_iter()
+        .flatten()
+        .map(Arc::new)
+        .collect()
 }
 
 /// What this function serves on AWS.
 pub fn router(ctx: &Ctx) -> Router {
-    derived(ctx, catalogue().into()).merge(http::routes(ctx, &own_operations()))
+    let pages = http::page_routes(discovery::own_pages(&ctx.settings.public_url));
+    derived(ctx, &catalogue()).merge(http::routes(ctx, &own_operations())).merge(pages)
 }
 
 /// Every function's routes, for one process to serve.
 pub fn whole_router(ctx: &Ctx) -> Router {
-    let catalogue: Arc<[_]> = catalogue().into();
-    http::routes(ctx, &*catalogue).merge(derived(ctx, catalogue)).merge(trama_auth::pages())
+    let (catalogue, pages) = (catalogue(), http::page_routes(discovery::all_pages(&ctx.settings.public_url)));
+    derived(ctx, &catalogue).merge(http::routes(ctx, &catalogue)).merge(pages)
 }
 
-fn derived(ctx: &Ctx, catalogue: Arc<[Arc<Operation>]>) -> Router {
-    let actions = catalogue.iter().filter_map(|operation| Some((operation, operation.action_route()?)));
-    let router = actions.fold(Router::new(), |router, (operation, route)| http::mount(router, ctx, operation, route));
-    router.merge(server::routes(ctx, &catalogue)).merge(openapi::routes(ctx, catalogue))
+fn derived(ctx: &Ctx, catalogue: &[Arc<Operation>]) -> Router {
+    actions::routes(ctx, catalogue).merge(server::routes(ctx, catalogue)).merge(discovery::redirect())
 }

@@ -1,24 +1,12 @@
 //! The OpenAPI 3.1 document of both APIs, generated from the operations' declarations.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use axum::{Router, routing::get};
 use schemars::{SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
-use trama_shared::{
-    Ctx,
-    http::response,
-    operation::{Api, Effect, Operation, Receipt, Route},
-};
+use trama_shared::operation::{Api, Effect, Operation, Receipt, Route};
 
-const PATHS: [&str; 3] = ["/openapi.json", "/api/v1/openapi.json", "/api/v1/docs/openapi.json"];
-
-pub fn routes(ctx: &Ctx, catalogue: Arc<[Arc<Operation>]>) -> Router {
-    let url = ctx.settings.public_url.clone();
-    let text = Arc::new(LazyLock::new(move || document(&catalogue, &url).to_string()));
-    let serve = get(move || async move { response::json(200, String::clone(&text)) });
-    PATHS.into_iter().fold(Router::new(), |router, path| router.route(path, serve.clone()))
-}
+use crate::{discovery, server};
 
 pub fn document(catalogue: &[Arc<Operation>], server_url: &str) -> Value {
     let settings =
@@ -26,20 +14,37 @@ pub fn document(catalogue: &[Arc<Operation>], server_url: &str) -> Value {
     let mut outputs = settings.for_serialize().into_generator();
     let mut paths = json!({});
     for operation in catalogue {
-        for (number, route) in operation.routes.iter().cloned().chain(operation.action_route()).enumerate() {
+        for (number, route) in operation.all_routes().enumerate() {
             let id = if number == 0 { operation.name.into() } else { format!("{}_{}", operation.name, number + 1) };
             paths[&route.path][route.method.name()] = describe(operation, &route, id, &mut outputs);
         }
     }
+    for page in discovery::all_pages(server_url) {
+        paths[page.path]["get"] =
+            outside_the_envelopes(page.description, "200", json!({page.media_type: {}}), json!([]));
+    }
+    let (description, json) = (
+        "The Model Context Protocol, as stateless JSON-RPC. It also takes agents' tokens.",
+        content(json!({"type": "object"})),
+    );
+    paths[server::PATH]["post"] = outside_the_envelopes(description, "default", json.clone(), json!([{"bearer": []}]));
+    paths[server::PATH]["post"]["requestBody"] = json!({"required": true, "content": json});
+    paths[discovery::OLD_INDEX]["get"] =
+        outside_the_envelopes("Sends a browser with no credential to /docs.", "default", json!({"*/*": {}}), json!([]));
     let mut schemas = outputs.take_definitions(true);
     schemas.extend([Api::Workspace, Api::Runtime].map(|api| (error_name(api).into(), error_schema(api))));
+    let security = json!({"bearer": {"type": "http", "scheme": "bearer"}, "apiKey": {"type": "apiKey", "in": "header", "name": "X-API-Key"}});
     json!({
         "openapi": "3.1.0",
         "info": {"title": "Trama", "version": env!("CARGO_PKG_VERSION"), "license": {"name": "MIT OR Apache-2.0", "identifier": "MIT OR Apache-2.0"}},
         "servers": [{"url": server_url}],
         "paths": paths,
-        "components": {"schemas": schemas, "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}}},
+        "components": {"schemas": schemas, "securitySchemes": security},
     })
+}
+
+fn outside_the_envelopes(summary: &str, status: &str, content: Value, security: Value) -> Value {
+    json!({"summary": summary, "security": security, "responses": {status: {"description": summary, "content": content}}})
 }
 
 fn content(schema: Value) -> Value {
@@ -49,16 +54,24 @@ fn content(schema: Value) -> Value {
 fn describe(operation: &Operation, route: &Route, id: String, outputs: &mut SchemaGenerator) -> Value {
     let error = json!({"$ref": format!("#/components/schemas/{}", error_name(route.api))});
     let (parameters, body) = inputs(operation, route);
+    let security = match (operation.is_public(), operation.policy.permission) {
+        (true, _) => json!([]),
+        (false, None) => json!([{"bearer": []}]),
+        (false, Some(permission)) => json!([{"bearer": []}, {"apiKey": [permission]}]),
+    };
     let mut described = json!({
         "operationId": id,
         "summary": operation.description,
-        "security": if operation.is_public { json!([]) } else { json!([{"bearer": []}]) },
+        "security": security,
         "parameters": parameters,
         "responses": {
             route.status.to_string(): {"description": "Success", "content": content(success(operation, route, outputs))},
             "default": {"description": "Failure", "content": content(error)},
         },
     });
+    if operation.deprecation.is_some() {
+        described["deprecated"] = true.into();
+    }
     if let Some(body) = body {
         described["requestBody"] = json!({"required": body["required"] != json!([]), "content": content(body)});
     }
@@ -80,12 +93,9 @@ fn inputs(operation: &Operation, route: &Route) -> (Vec<Value>, Option<Value>) {
             properties.insert(name, property.clone());
         }
     }
-    if operation.effect != Effect::Read && !operation.is_public {
-        let key = json!({"type": "string", "minLength": 1, "maxLength": 256});
-        parameters.push(json!({"name": "Idempotency-Key", "in": "header", "schema": key}));
-        if operation.effect == Effect::Write {
-            properties.insert("requestId".into(), key);
-        }
+    if operation.effect != Effect::Read {
+        parameters
+            .push(json!({"name": "Idempotency-Key", "in": "header", "schema": schema["properties"]["requestId"]}));
     }
     (schema["properties"], schema["required"]) = (properties.into(), required.into());
     (parameters, route.method.has_body().then_some(schema))

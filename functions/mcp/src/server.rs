@@ -28,10 +28,12 @@ use rmcp::{
 use trama_shared::{
     Ctx, Result,
     http::{request, response},
-    operation::{Api, Call, Effect, Operation},
-    principal::Caller,
+    operation::{Api, Call, Effect, Operation, Risk},
+    principal::Bearer,
     store::meter::{self, Meter},
 };
+
+pub const PATH: &str = "/api/mcp";
 
 type Transport = StreamableHttpService<Tools, NeverSessionManager>;
 
@@ -52,13 +54,13 @@ pub fn routes(ctx: &Ctx, catalogue: &[Arc<Operation>]) -> Router {
     let serve = move |request| async move {
         serve(&ctx, &transport, request).await.unwrap_or_else(|error| response::failure(Api::Workspace, error))
     };
-    Router::new().route("/api/mcp", post(serve))
+    Router::new().route(PATH, post(serve))
 }
 
 async fn serve(ctx: &Ctx, transport: &Transport, request: Request) -> Result<Response> {
     let (mut parts, body) = request.into_parts();
-    let mut who = request::proof(ctx, &parts.headers)?.verify(ctx, Vec::new()).await?;
-    who.client = request::client(&parts.headers);
+    let mut who = request::bearer_proof(ctx, &parts.headers)?.verify(ctx, |_| Vec::new()).await?;
+    who.notes = request::notes(&parts.headers);
     let message = request::json_body(body).await?.unwrap_or_default();
     parts.extensions.insert(Origin { who: Arc::new(who), meter: Meter::current() });
     // Every reply is plain JSON, so a client that sends bare JSON-RPC need not negotiate.
@@ -72,7 +74,7 @@ async fn serve(ctx: &Ctx, transport: &Transport, request: Request) -> Result<Res
 /// What a tool call needs from its HTTP request, which the transport serves in another task.
 #[derive(Clone)]
 struct Origin {
-    who: Caller,
+    who: Arc<Bearer>,
     meter: Option<Meter>,
 }
 
@@ -90,8 +92,10 @@ struct Tools {
 }
 
 fn tool(operation: &Arc<Operation>) -> Tool {
-    let annotations =
-        ToolAnnotations::new().read_only(operation.effect == Effect::Read).destructive(false).open_world(false);
+    let annotations = ToolAnnotations::new()
+        .read_only(operation.effect == Effect::Read)
+        .destructive(operation.policy.risk == Risk::Destructive)
+        .open_world(false);
     Tool::new(operation.name, operation.description, operation.standalone_input_schema()).with_annotations(annotations)
 }
 
@@ -122,12 +126,8 @@ impl ServerHandler for Tools {
         let operation = operation.ok_or_else(|| ErrorData::invalid_params("There is no tool of that name", None))?;
         let mut input = request.arguments.unwrap_or_default();
         input.retain(|_, value| !value.is_null());
-        let call = Call {
-            proof: Some(who.proof.clone()),
-            input,
-            client: who.client.clone().or(Some("MCP".into())),
-            retry_key: None,
-        };
+        let (client, retry_key) = (who.notes.client.clone().or(Some("MCP".into())), who.notes.retry_key.clone());
+        let call = Call { proof: Some(who.proof.clone()), input, client, retry_key };
         let result = match meter::measure(meter, operation.call(&self.ctx, call)).await {
             Ok(reply) => CallToolResult::structured(serde_json::from_str(&reply.with_receipt()).unwrap_or_default()),
             Err(error) => CallToolResult::structured_error(response::envelope(Api::Workspace, &error)),

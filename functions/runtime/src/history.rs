@@ -10,11 +10,15 @@ use trama_shared::{
     time::Time,
 };
 
-use crate::{engine::Run, model::Turn, sessions::Session};
+use crate::{
+    engine::Run,
+    model::{Turn, excerpt},
+    sessions::Session,
+};
 
-/// How much of a session's past the model is shown.
 const REMEMBERED_EXCHANGES: usize = 20;
-const REMEMBERED_BYTES: usize = 24_000;
+/// Less than this of an exchange is not worth showing.
+const LEAST_EXCERPT: usize = 200;
 
 #[derive(Serialize, Deserialize)]
 pub struct Exchange {
@@ -26,7 +30,7 @@ pub struct Exchange {
 }
 
 pub fn exchanges(workspace: WorkspaceId, session: &Session) -> Log<Exchange> {
-    Log::new(format!("history#{workspace}#{}#{}", session.owner, session.name))
+    Log::new(format!("history#{workspace}#{}#{}", session.owner, session.name)).with_distinct_times()
 }
 
 /// The id of the answer that a chat run gave.
@@ -34,15 +38,22 @@ pub fn answer_id(run: RunId) -> Uuid {
     ids::derived(&(run, "answer"))
 }
 
-pub(crate) async fn context(store: &Store, workspace: WorkspaceId, session: &Session) -> Result<Vec<Turn>> {
+/// The newest exchanges that fit in `bytes`. The oldest of them may be cut short.
+pub(crate) async fn context(
+    store: &Store,
+    workspace: WorkspaceId,
+    session: &Session,
+    mut bytes: usize,
+) -> Result<Vec<Turn>> {
     let recent = exchanges(workspace, session).window(store, None, None, REMEMBERED_EXCHANGES).await?.rows;
-    let (mut turns, mut bytes) = (Vec::new(), 0);
+    let mut turns = Vec::new();
     for Exchange { question, answer, .. } in recent.into_iter().rev().map(|row| row.data.value) {
-        bytes += question.len() + answer.len();
-        // The newest is kept whatever its size: the model has taken it once, and a follow-up is about it.
-        if bytes > REMEMBERED_BYTES && !turns.is_empty() {
+        if bytes < LEAST_EXCERPT {
             break;
         }
+        let answer = excerpt(&answer, bytes - question.len().min(bytes / 2));
+        let question = excerpt(&question, bytes - answer.len());
+        bytes -= question.len() + answer.len();
         turns.extend([Turn::Assistant { text: answer, calls: Vec::new() }, Turn::User(question)]);
     }
     turns.reverse();

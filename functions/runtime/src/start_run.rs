@@ -33,7 +33,8 @@ pub fn operations(tools: Toolbox) -> Vec<Operation> {
         Operation::read("start_run", description, move |ctx, who, input| start(ctx, who, input, tools.clone()))
             .starting_a_run()
             .route(route.status(202).code(Kind::Invalid, "INVALID_SESSION_COMMAND"))
-            .not_for_guests(),
+            .not_for_guests()
+            .trace("run", &["sessionId", "targetRunId"]),
     ]
 }
 
@@ -122,7 +123,7 @@ impl BudgetRequest {
 }
 
 async fn start(ctx: Ctx, who: Caller, request: StartRun, tools: Toolbox) -> Result<CommandView> {
-    let key = who.retry_key.clone().ok_or_else(|| Error::invalid("start-run needs an Idempotency-Key header"))?;
+    let key = who.notes.retry_key.clone().ok_or_else(|| Error::invalid("start-run needs an Idempotency-Key header"))?;
     let session = Session { owner: who.member.id, name: request.session_id.to_string() };
     let (run, fingerprint) = (session.run_id(who.workspace.id, Some(&key)), Fingerprint::of(&request));
     let (alias, react) = request.into_task(&who, &tools)?;
@@ -157,8 +158,8 @@ impl StartRun {
         let system = (!instructions.is_empty()).then(|| Turn::System(instructions.join("\n\n")));
         let task = React {
             turns: system.into_iter().chain(react.messages.iter().map(Message::turn)).chain(asked).collect(),
+            proof: (!tools.is_empty()).then(|| who.proof.for_a_run()),
             tools,
-            scope: who.scope,
             budget: react.budget.unwrap_or_default().granted(),
             deadline: react.deadline_at,
             input,

@@ -17,8 +17,9 @@ const MAX_BODY: usize = 40_000;
 pub fn operation() -> Operation {
     Operation::write("create_task", "File a task or an epic.", create)
         .route(Route::workspace(Method::Post, "/api/v1/tasks").status(201))
-        .mcp_tool()
+        .mcp_tool_for_agents_too()
         .agent_tool()
+        .trace("task", &["id", "ref"])
         .not_for_guests()
 }
 
@@ -43,7 +44,8 @@ async fn create(ctx: Ctx, who: Caller, input: Create) -> Result<Change<TaskName>
     let (workspace, kind) = (who.workspace.id, input.kind.unwrap_or_default());
     let body = input.body.filter(|body| !body.trim().is_empty()).map(Text::<MAX_BODY>::try_from).transpose();
     let body = body.map_err(|problem| Error::invalid_field("body", problem))?.map(Into::into);
-    if !can_see(&ctx, &who, input.channel_id).await? {
+    let channel_id = input.channel_id.or(who.member.confined_to);
+    if !can_see(&ctx, &who, channel_id).await? {
         return Err(Error::not_found("Channel"));
     }
     if let Some(epic) = input.epic_id {
@@ -56,7 +58,7 @@ async fn create(ctx: Ctx, who: Caller, input: Create) -> Result<Change<TaskName>
         status: input.status.unwrap_or_default(),
         assignee: find_assignee(&ctx, &who, input.assignee).await?,
         epic_id: input.epic_id,
-        channel_id: input.channel_id,
+        channel_id,
         created_by: who.member.id,
     };
     let tracker = tracker(workspace);
@@ -67,7 +69,7 @@ async fn create(ctx: Ctx, who: Caller, input: Create) -> Result<Change<TaskName>
 async fn can_see(ctx: &Ctx, who: &Principal, room: Option<RoomId>) -> Result<bool> {
     match room {
         Some(room) => Ok(who.enter(ctx, room).await?.is_some()),
-        None => Ok(true),
+        None => Ok(who.member.confined_to.is_none()),
     }
 }
 

@@ -26,7 +26,7 @@ pub fn operation() -> Operation {
         list,
     )
     .route(Route::workspace(Method::Get, "/api/v1/tasks"))
-    .mcp_tool()
+    .mcp_tool_for_agents_too()
     .agent_tool()
     .not_for_guests()
 }
@@ -108,7 +108,7 @@ async fn list(ctx: Ctx, who: Caller, filter: Filter) -> Result<Tasks> {
             break;
         }
         let entered = entry.value.channel_id.map(|room| EnteredRoom::check(&evidence, workspace, &who.member, room));
-        if entered.transpose()?.is_none_or(|room| room.is_some()) {
+        if entered.transpose()?.map_or(who.member.confined_to.is_none(), |room| room.is_some()) {
             tasks.push(TaskView { name: TaskName::new(workspace, entry.seq), task: entry.value, created_at: entry.at });
         }
     }

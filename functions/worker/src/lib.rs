@@ -1,6 +1,8 @@
 //! Does the jobs that the queues name, and sweeps for those that they have lost.
 
-use std::time::Instant;
+mod ses;
+
+use std::{sync::Arc, time::Instant};
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
 use futures::future::join_all;
@@ -8,12 +10,17 @@ use serde::Deserialize;
 use trama_shared::{
     Ctx, Result,
     job::{self, Message, Worker},
+    mail::Mailer,
     records::format,
 };
 
+pub use ses::Ses;
+
 /// A worker for every kind of job.
-pub fn worker() -> Worker {
-    Worker::new(trama_runtime::job_handlers().into_iter().chain([trama_channels::notify_handler()]))
+pub fn worker(mailer: Arc<dyn Mailer>) -> Worker {
+    let handlers =
+        [&trama_auth::job_handlers(mailer)[..], &trama_runtime::job_handlers(), &[trama_channels::notify_handler()]];
+    Worker::new(handlers.concat())
 }
 
 #[derive(Deserialize)]
@@ -45,7 +52,7 @@ pub async fn handle(ctx: &Ctx, worker: &Worker, trigger: Trigger, deadline: Inst
 
 /// Fails only if the job could not be looked at. A job's own failures are recorded on the job.
 async fn take(ctx: &Ctx, worker: &Worker, message: &SqsMessage, deadline: Instant) -> Result<()> {
-    let Message { job } =
+    let job: Message =
         serde_json::from_str(message.body.as_deref().unwrap_or_default()).map_err(anyhow::Error::from)?;
     worker.take(ctx, job, Some(deadline)).await
 }

@@ -1,10 +1,14 @@
-use std::time::{Instant, SystemTime};
+use std::{
+    sync::Arc,
+    time::{Instant, SystemTime},
+};
 
 use lambda_runtime::{LambdaEvent, service_fn};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), lambda_runtime::Error> {
-    let (ctx, worker) = (&trama_shared::aws::Function::start()?.ctx, &trama_worker::worker());
+    let function = trama_shared::aws::Function::start()?;
+    let (ctx, worker) = (&function.ctx, &trama_worker::worker(Arc::new(trama_worker::Ses(function.sdk.clone()))));
     let handle = |event: LambdaEvent<_>| async move {
         let time_left = event.context.deadline().duration_since(SystemTime::now()).unwrap_or_default();
         trama_worker::handle(ctx, worker, event.payload, Instant::now() + time_left)

@@ -26,10 +26,7 @@ pub struct DataFolder {
 impl DataFolder {
     /// Creates the folder if need be, and takes it for this process alone.
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        let lock = builder.recursive(true).create(path.join("blobs")).and_then(|()| open_private(&path.join("lock")));
+        let lock = private_folder(&path.join("blobs")).and_then(|()| open_private(&path.join("lock")));
         let lock = lock.with_context(|| format!("cannot use {} as the data folder", path.display()))?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { path: path.into(), _lock: lock }),
@@ -54,6 +51,13 @@ impl DataFolder {
         Ok(Store::new(table, move || Ok(blobs.clone())))
     }
 
+    /// Where e-mail goes when there is no server to send it through.
+    pub fn mail(&self) -> anyhow::Result<PathBuf> {
+        let path = self.path.join("mail");
+        private_folder(&path).context("cannot make the folder for e-mail")?;
+        Ok(path)
+    }
+
     /// The secret that all signing keys derive from, made on the first start.
     pub fn secret(&self) -> anyhow::Result<SecretString> {
         let path = self.path.join("secret");
@@ -73,6 +77,13 @@ impl DataFolder {
             Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
         }
     }
+}
+
+fn private_folder(path: &Path) -> std::io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
 }
 
 fn open_private(path: &Path) -> std::io::Result<File> {

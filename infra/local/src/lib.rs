@@ -2,6 +2,7 @@
 
 mod data_folder;
 mod doorbell;
+mod mail;
 mod queue;
 mod server;
 mod sockets;
@@ -9,6 +10,7 @@ mod sqlite;
 
 pub use data_folder::DataFolder;
 pub use doorbell::LocalDoorbell;
+pub use mail::mailer;
 pub use queue::LocalQueue;
 pub use server::Server;
 pub use sqlite::SqliteTable;

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::{sync::mpsc, task::JoinSet};
 use trama_shared::{
     Ctx,
-    job::{Queue, Ticket},
+    job::{Queue, Ticket, Worker},
 };
 
 pub struct LocalQueue(mpsc::UnboundedSender<Ticket>);
@@ -26,17 +26,17 @@ impl Queue for LocalQueue {
 }
 
 /// Does each ticket's job in a task of its own. Dropping this stops them all, as a crash would.
-pub async fn work(ctx: &Ctx, mut tickets: mpsc::UnboundedReceiver<Ticket>) {
-    let (worker, mut tasks) = (Arc::new(trama_worker::worker()), JoinSet::new());
-    while let Some(Ticket { job, delay, .. }) = tickets.recv().await {
+pub async fn work(ctx: &Ctx, worker: Arc<Worker>, mut tickets: mpsc::UnboundedReceiver<Ticket>) {
+    let mut tasks = JoinSet::new();
+    while let Some(Ticket { message, delay, .. }) = tickets.recv().await {
         while tasks.try_join_next().is_some() {}
         let (ctx, worker) = (ctx.clone(), worker.clone());
         tasks.spawn(async move {
             if !delay.is_zero() {
                 tokio::time::sleep(delay).await;
             }
-            if let Err(error) = worker.take(&ctx, job, None).await {
-                tracing::warn!(%job, %error, "could not take a job; the sweep will");
+            if let Err(error) = worker.take(&ctx, message, None).await {
+                tracing::warn!(job = %message.job, %error, "could not take a job; the sweep will");
             }
         });
     }

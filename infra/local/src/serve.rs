@@ -38,6 +38,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let address = listener.local_addr()?;
     let mut settings = Settings::read(&variables, Some(own_url(address)))?;
     let (table, signer) = (folder.table()?, Signer::new(&folder.secret()?));
+    let worker = Arc::new(trama_worker::worker(trama::mailer(&variables, &mut settings, folder.mail()?)?));
     settings.server_timing = options.server_timing;
     settings.setup_token.get_or_insert_with(|| signer.derive("setup"));
 
@@ -50,13 +51,14 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         signer,
         settings,
         outbound: Default::default(),
+        leases: Default::default(),
     });
     format::ensure(&ctx.store).await?;
     let welcome = trama_auth::prepare_first_owner(&ctx, &variables).await?;
     job::reclaim(&ctx).await?;
     println!("Trama is listening on http://{address}, with its data in {}", options.data.display());
     greet(&ctx.settings, welcome);
-    Server { ctx, table, doorbell, tickets }.run(listener, stop).await
+    Server { ctx, table, doorbell, worker, tickets }.run(listener, stop).await
 }
 
 fn own_url(address: SocketAddr) -> String {

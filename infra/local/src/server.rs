@@ -9,7 +9,10 @@ use tokio::{
     time::{Instant, interval_at, timeout},
 };
 use tokio_util::sync::CancellationToken;
-use trama_shared::{Ctx, http, job::Ticket};
+use trama_shared::{
+    Ctx, http,
+    job::{Ticket, Worker},
+};
 
 use crate::{LocalDoorbell, SqliteTable, queue, sockets};
 
@@ -23,12 +26,13 @@ pub struct Server {
     pub ctx: Ctx,
     pub table: Arc<SqliteTable>,
     pub doorbell: LocalDoorbell,
+    pub worker: Arc<Worker>,
     pub tickets: mpsc::UnboundedReceiver<Ticket>,
 }
 
 impl Server {
     pub async fn run(self, listener: TcpListener, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-        let Self { ctx, table, doorbell, tickets } = self;
+        let Self { ctx, table, doorbell, worker, tickets } = self;
         let router = http::finish(trama_mcp::whole_router(&ctx).merge(sockets::routes(&ctx)), &ctx);
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let stopping = CancellationToken::new();
@@ -44,7 +48,7 @@ impl Server {
         let outcome = tokio::select! {
             _ = until_stopped => Ok(()),
             failure = table.failure() => Err(failure),
-            () = queue::work(&ctx, tickets) => Ok(()),
+            () = queue::work(&ctx, worker, tickets) => Ok(()),
             () = every(SWEEP_EVERY, || async { Ok(trama_worker::sweep(&ctx).await?) }) => Ok(()),
             () = every(TIDY_EVERY, || table.tidy(ctx.now())) => Ok(()),
         };

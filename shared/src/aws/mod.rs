@@ -35,6 +35,7 @@ use crate::{
 pub struct Function {
     pub ctx: Ctx,
     pub gateway: Arc<Gateway>,
+    pub sdk: SdkConfig,
     variables: Variables,
 }
 
@@ -60,10 +61,11 @@ impl Function {
             signer: Signer::new(&secret.into()),
             settings: Settings::read(&variables, None)?,
             outbound: Default::default(),
+            leases: Default::default(),
             store,
             clock,
         });
-        Ok(Self { ctx, gateway, variables })
+        Ok(Self { ctx, gateway, sdk, variables })
     }
 
     /// Answers API Gateway's events for as long as Lambda sends them.

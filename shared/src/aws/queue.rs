@@ -5,7 +5,7 @@ use aws_types::SdkConfig;
 use tokio::sync::OnceCell;
 
 use crate::{
-    job::{Lane, Message, Queue, Ticket},
+    job::{Lane, Queue, Ticket},
     settings::Variables,
     store::to_json,
 };
@@ -41,9 +41,9 @@ impl Queue for SqsQueue {
         client
             .send_message()
             .queue_url(url)
-            .message_body(to_json(&Message { job: ticket.job }))
+            .message_body(to_json(&ticket.message))
             // On a standard queue a group orders nothing; it keeps one busy workspace from delaying the others.
-            .message_group_id(ticket.workspace.to_string())
+            .message_group_id(ticket.message.workspace.to_string())
             .delay_seconds(ticket.delay.as_millis().div_ceil(1000).min(MAX_DELAY_SECONDS) as i32)
             .send()
             .await?;

@@ -1,5 +1,7 @@
 //! Serves operations over HTTP. The same router runs in Lambda and in `trama serve`.
 
+mod cors;
+mod page;
 pub mod request;
 pub mod response;
 
@@ -13,6 +15,8 @@ use axum::{
     response::Response,
     routing::{MethodFilter, on},
 };
+
+pub use page::{Page, page_routes};
 
 use crate::{
     Ctx, Error, Kind,
@@ -49,10 +53,14 @@ impl Endpoint {
     async fn serve(&self, request: Request) -> Response {
         let Self { ctx, operation, route } = self;
         let reply = async { operation.call(ctx, request::read(ctx, operation, route, request).await?).await };
-        match reply.await {
+        let mut response = match reply.await {
             Ok(reply) => response::success(route, reply),
             Err(error) => response::failure_on(route, error),
+        };
+        if let Some(deprecation) = operation.deprecation {
+            response::announce(&mut response, deprecation);
         }
+        response
     }
 }
 
@@ -63,6 +71,7 @@ pub fn finish(router: Router, ctx: &Ctx) -> Router {
         .fallback(refuse(Kind::NotFound, "No route has this path"))
         .method_not_allowed_fallback(refuse(Kind::WrongMethod, "This path does not take this method"))
         .layer(middleware::from_fn_with_state(ctx.clone(), meter_and_settle))
+        .layer(middleware::from_fn(cors::allow_token_clients))
 }
 
 async fn meter_and_settle(State(ctx): State<Ctx>, request: Request, next: Next) -> Response {

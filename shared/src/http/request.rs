@@ -11,9 +11,10 @@ use serde_json::Value;
 
 use crate::{
     Context, Error, Kind, Result,
+    ids::WorkspaceId,
     input::clip,
     operation::{Call, Operation, Route},
-    principal::{Proof, missing_token},
+    principal::{Notes, Proof, missing_token},
 };
 
 pub const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
@@ -24,13 +25,10 @@ const MAX_CLIENT_NAME: usize = 80;
 
 pub(super) async fn read(ctx: &Context, operation: &Operation, route: &Route, request: Request) -> Result<Call> {
     let (mut parts, body) = request.into_parts();
-    let mut call = Call {
-        client: client(&parts.headers),
-        retry_key: header(&parts.headers, "idempotency-key"),
-        ..Call::default()
-    };
-    if !operation.is_public {
-        call.proof = Some(proof(ctx, &parts.headers)?);
+    let Notes { client, retry_key, .. } = notes(&parts.headers);
+    let mut call = Call { client, retry_key, ..Call::default() };
+    if !operation.is_public() {
+        call.proof = Some(rest_proof(ctx, operation, &parts.headers)?);
     }
     if route.method.has_body() {
         match json_body(body).await? {
@@ -54,20 +52,37 @@ fn header(headers: &HeaderMap, name: &str) -> Option<String> {
     headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).trim().to_owned())
 }
 
-pub fn client(headers: &HeaderMap) -> Option<String> {
-    header(headers, "x-hilos-client").filter(|name| !name.is_empty()).map(|name| clip(&name, MAX_CLIENT_NAME))
+pub fn notes(headers: &HeaderMap) -> Notes {
+    let client =
+        header(headers, "x-hilos-client").filter(|name| !name.is_empty()).map(|name| clip(&name, MAX_CLIENT_NAME));
+    Notes { client, retry_key: header(headers, "idempotency-key"), confirmation: None }
 }
 
-pub fn proof(ctx: &Context, headers: &HeaderMap) -> Result<Proof> {
+fn rest_proof(ctx: &Context, operation: &Operation, headers: &HeaderMap) -> Result<Proof> {
+    let key = header(headers, "x-api-key")
+        .filter(|_| operation.policy.permission.is_some() && !headers.contains_key(AUTHORIZATION));
+    let proof = match key {
+        Some(key) => Proof::from_api_key(&key, chosen_workspace(headers)?)?,
+        None => bearer_proof(ctx, headers)?,
+    };
+    if proof.is_agent() {
+        return Err(
+            Error::new(Kind::Unauthorized, "An agent's token works only at /api/mcp").code("AUTH_TOKEN_INVALID")
+        );
+    }
+    Ok(proof)
+}
+
+pub fn bearer_proof(ctx: &Context, headers: &HeaderMap) -> Result<Proof> {
     let credentials = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
     let (_, token) =
         credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(missing_token)?;
-    let workspace = header(headers, "x-workspace-id").map(|id| id.parse()).transpose();
-    Proof::from_bearer(
-        ctx,
-        token.trim(),
-        workspace.map_err(|problem| Error::invalid(format!("x-workspace-id {problem}")))?,
-    )
+    Proof::from_bearer(ctx, token.trim(), chosen_workspace(headers)?)
+}
+
+fn chosen_workspace(headers: &HeaderMap) -> Result<Option<WorkspaceId>> {
+    let chosen = header(headers, "x-workspace-id").filter(|id| !id.is_empty()).map(|id| id.parse());
+    chosen.transpose().map_err(|problem| Error::invalid(format!("x-workspace-id {problem}")))
 }
 
 /// The body's JSON, whatever its `Content-Type` says, or nothing if it is empty.

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Error, Kind,
-    operation::{Api, Reply, Route},
+    operation::{Api, Deprecation, Reply, Route},
 };
 
 pub fn json(status: u16, body: String) -> Response {
@@ -34,6 +34,19 @@ pub(super) fn success(route: &Route, reply: Reply) -> Response {
     response
 }
 
+/// The headers of RFC 9745 and RFC 8594.
+pub(super) fn announce(response: &mut Response, deprecation: Deprecation) {
+    let headers = [
+        ("deprecation", Some(format!("@{}", deprecation.since.seconds()))),
+        ("sunset", deprecation.sunset.http_date()),
+    ];
+    for (name, value) in headers {
+        if let Some(value) = value.and_then(|value| value.try_into().ok()) {
+            response.headers_mut().insert(name, value);
+        }
+    }
+}
+
 /// Words an error for one route: its spelling of fields, and its codes.
 pub(super) fn failure_on(route: &Route, mut error: Error) -> Response {
     error.field = error.field.map(|field| route.spell(&field));
@@ -49,7 +62,9 @@ pub fn failure(api: Api, error: Error) -> Response {
     let headers = response.headers_mut();
     match error.kind {
         Kind::Unauthorized => headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static(r#"Bearer realm="trama""#)),
-        Kind::Contended | Kind::Unavailable => headers.insert(RETRY_AFTER, HeaderValue::from_static("1")),
+        Kind::Contended | Kind::RateLimited | Kind::Unavailable => {
+            headers.insert(RETRY_AFTER, error.retry_after.unwrap_or(1).into())
+        }
         _ => None,
     };
     response.extensions_mut().insert(api);

@@ -9,15 +9,16 @@ use std::{
 use futures::FutureExt;
 use serde_json::value::RawValue;
 
-use super::{Attempt, Handler, LEASE, MAX_ATTEMPTS, Progress, Record, State};
+use super::{Attempt, Handler, LEASE, MAX_ATTEMPTS, Message, Progress, Record, State};
 use crate::{
     Ctx, Kind, Result,
-    ids::JobId,
     store::{Row, Write},
 };
 
 const RENEW_EVERY: Duration = Duration::from_secs(LEASE.as_secs() / 3);
-const FIRST_RETRY: Duration = Duration::from_millis(500);
+/// Each pause is four times the last, up to SQS's longest delay, so the attempts outlast an outage of 25 minutes.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(900);
 
 pub(crate) struct Claim {
     pub(super) row: Row<Record>,
@@ -25,8 +26,8 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
-    pub(super) async fn take(ctx: &Ctx, job: JobId, deadline: Option<Instant>) -> Result<Option<Self>> {
-        let Some(row) = ctx.store.get(Record::key(job)).await? else { return Ok(None) };
+    pub(super) async fn take(ctx: &Ctx, message: Message, deadline: Option<Instant>) -> Result<Option<Self>> {
+        let Some(row) = ctx.store.get(Record::key(message.workspace, message.job)).await? else { return Ok(None) };
         let now = ctx.now();
         match row.state {
             State::Parked { .. } => return Ok(None),
@@ -48,7 +49,12 @@ impl Claim {
 
     /// Runs the handler, renewing the claim meanwhile. The handler is dropped if the claim is lost.
     pub(crate) async fn work(mut self, ctx: &Ctx, handler: Handler) {
-        let attempt = Attempt { workspace: self.row.workspace, deadline: self.deadline };
+        let attempt = Attempt {
+            workspace: self.row.workspace,
+            deadline: self.deadline,
+            job: self.row.id,
+            number: self.row.attempts,
+        };
         let mut work = pin!(AssertUnwindSafe((handler.work)(ctx.clone(), attempt, &self.row.payload)).catch_unwind());
         let outcome = loop {
             if let Ok(outcome) = tokio::time::timeout(RENEW_EVERY, &mut work).await {
@@ -68,9 +74,8 @@ impl Claim {
     pub(super) async fn end(mut self, ctx: &Ctx, outcome: Result<Progress<Box<RawValue>>>) {
         let recorded = match outcome {
             Ok(Progress::Done) => ctx.store.commit(vec![Write::delete(&self.row)]).await,
-            Ok(Progress::Continue(payload)) => {
-                self.release(ctx, Duration::ZERO, |record| (record.payload, record.attempts) = (payload, 0)).await
-            }
+            Ok(Progress::Continue(payload)) => self.carry_on(ctx, Duration::ZERO, payload).await,
+            Ok(Progress::Pause(pause, payload)) => self.carry_on(ctx, pause, payload).await,
             Err(error) => {
                 let (job, kind, attempts) = (self.row.id, &self.row.kind, self.row.attempts);
                 tracing::warn!(%job, kind, attempts, %error, "a job failed");
@@ -79,7 +84,7 @@ impl Claim {
                     let parked = State::Parked { since: ctx.now() };
                     self.update(ctx, |record| (record.state, record.last_error) = (parked, last_error)).await
                 } else {
-                    let delay = FIRST_RETRY * 2u32.pow(attempts.saturating_sub(1));
+                    let delay = LONGEST_PAUSE.min(FIRST_PAUSE * 4u32.pow(attempts.saturating_sub(1)));
                     self.release(ctx, delay, |record| record.last_error = last_error).await
                 }
             }
@@ -87,6 +92,10 @@ impl Claim {
         if let Err(error) = recorded {
             tracing::warn!(job = %self.row.id, %error, "could not record how a job ended");
         }
+    }
+
+    async fn carry_on(&mut self, ctx: &Ctx, pause: Duration, payload: Box<RawValue>) -> Result<()> {
+        self.release(ctx, pause, |record| (record.payload, record.attempts) = (payload, 0)).await
     }
 
     /// Gives the job back to the queue, to be taken after `delay`.

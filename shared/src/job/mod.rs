@@ -55,6 +55,8 @@ pub enum Progress<J> {
     Done,
     /// Carry on from here in a fresh attempt.
     Continue(J),
+    /// The same, after a pause of up to 15 minutes. A repeated message can cut the pause short.
+    Pause(Duration, J),
 }
 
 /// What a handler knows beside its job.
@@ -63,6 +65,9 @@ pub struct Attempt {
     pub workspace: WorkspaceId,
     /// When the process will be stopped, if that is known.
     pub deadline: Option<Instant>,
+    pub job: JobId,
+    /// From 1. Continuing begins the count again.
+    pub number: u32,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -95,8 +100,8 @@ pub enum State {
 }
 
 impl Record {
-    pub fn key(id: JobId) -> Key<Record> {
-        Key::alone(format!("job#{id}"))
+    pub fn key(workspace: WorkspaceId, id: JobId) -> Key<Record> {
+        Key::alone(format!("job#{workspace}#{id}"))
     }
 
     fn new<J: Job>(workspace: WorkspaceId, job: &J, state: State, attempts: u32) -> Self {
@@ -119,11 +124,11 @@ impl Record {
             }
             State::Parked { since } => (parked_shard(self.workspace), since),
         };
-        Write::save(Self::key(self.id), over, self).due(shard, due)
+        Write::save(Self::key(self.workspace, self.id), over, self).due(shard, due)
     }
 
     fn ticket(&self, delay: Duration) -> Ticket {
-        Ticket { job: self.id, workspace: self.workspace, lane: self.lane, delay }
+        Ticket { message: Message { workspace: self.workspace, job: self.id }, lane: self.lane, delay }
     }
 }
 
@@ -153,15 +158,15 @@ pub(crate) fn claimed<J: Job>(ctx: &Ctx, workspace: WorkspaceId, job: &J) -> (Wr
 
 /// A message that asks a worker to look at a job.
 pub struct Ticket {
-    pub job: JobId,
-    pub workspace: WorkspaceId,
+    pub message: Message,
     pub lane: Lane,
     pub delay: Duration,
 }
 
 /// The body of a queue message.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
+    pub workspace: WorkspaceId,
     pub job: JobId,
 }
 
@@ -172,7 +177,7 @@ pub trait Queue: Send + Sync {
 
 impl Ticket {
     pub(crate) async fn send(self, ctx: &Ctx) {
-        let job = self.job;
+        let job = self.message.job;
         if let Err(error) = ctx.queue.send(self).await {
             tracing::warn!(%job, error = format!("{error:#}"), "could not queue a job; the sweep will");
         }
@@ -200,6 +205,7 @@ impl Handler {
                 Ok(match started.map_err(Error::internal)?.await? {
                     Progress::Done => Progress::Done,
                     Progress::Continue(next) => Progress::Continue(payload(&next)),
+                    Progress::Pause(pause, next) => Progress::Pause(pause, payload(&next)),
                 })
             };
             finished.boxed()
@@ -217,8 +223,8 @@ impl Worker {
     }
 
     /// Does the job, unless it is done, parked or in another worker's hands.
-    pub async fn take(&self, ctx: &Ctx, job: JobId, deadline: Option<Instant>) -> Result<()> {
-        let Some(claim) = Claim::take(ctx, job, deadline).await? else { return Ok(()) };
+    pub async fn take(&self, ctx: &Ctx, message: Message, deadline: Option<Instant>) -> Result<()> {
+        let Some(claim) = Claim::take(ctx, message, deadline).await? else { return Ok(()) };
         match self.0.get(claim.row.kind.as_str()) {
             Some(handler) => claim.work(ctx, handler.clone()).await,
             // A newer release may have written it, while this one is still being replaced.

@@ -61,10 +61,9 @@ pub async fn parked(ctx: &Ctx, workspace: WorkspaceId, limit: usize) -> Result<V
 
 /// The commit that gives a parked job a fresh set of attempts.
 pub async fn unpark(ctx: &Ctx, workspace: WorkspaceId, job: JobId) -> Result<Commit> {
-    let row = ctx.store.get(Record::key(job)).await?;
-    let row = row
-        .filter(|row| row.workspace == workspace && matches!(row.state, State::Parked { .. }))
-        .ok_or_else(|| Error::not_found("Parked job"))?;
+    let row = ctx.store.get(Record::key(workspace, job)).await?;
+    let row =
+        row.filter(|row| matches!(row.state, State::Parked { .. })).ok_or_else(|| Error::not_found("Parked job"))?;
     let record = Record { state: State::Ready { resend_at: ctx.now() + LEASE }, attempts: 0, ..row.data.clone() };
     let mut commit = Commit::of([record.write(Some(&row))]);
     commit.send(record.ticket(Duration::ZERO));

@@ -2,25 +2,30 @@
 //! the declaration, and all calls go through one pipeline.
 
 pub mod audit;
+mod identity;
 mod pipeline;
+mod policy;
 mod receipt;
 mod route;
 
 use futures::{FutureExt, future::BoxFuture};
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+pub use identity::{Anyone, Identity, Origin};
 pub use pipeline::{Call, Reply};
+pub use policy::{Audience, Confirmation, Policy, Risk};
 pub use receipt::Receipt;
 pub use route::{Api, Method, Route};
 
 use crate::{
     Commit, Ctx, Error, Result, input,
-    principal::{Caller, Proof, missing_token},
-    records::{credentials::Scope, workspace::Role},
+    principal::Proof,
     store::{Address, to_json},
+    time::Time,
 };
+use audit::Audit;
 
 /// What a mutating handler returns: its answer, and the writes for the pipeline to commit.
 pub struct Change<T> {
@@ -32,32 +37,6 @@ pub struct Change<T> {
 #[derive(Serialize, JsonSchema)]
 pub struct Done {}
 
-/// The caller of an operation that needs no credential.
-pub struct Anyone;
-
-/// Who a handler's signature says that it serves.
-pub trait Identity: Sized {
-    const IS_PUBLIC: bool;
-
-    fn from_caller(caller: Option<Caller>) -> Result<Self>;
-}
-
-impl Identity for Caller {
-    const IS_PUBLIC: bool = false;
-
-    fn from_caller(caller: Option<Caller>) -> Result<Self> {
-        caller.ok_or_else(missing_token)
-    }
-}
-
-impl Identity for Anyone {
-    const IS_PUBLIC: bool = true;
-
-    fn from_caller(_: Option<Caller>) -> Result<Self> {
-        Ok(Anyone)
-    }
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
     Read,
@@ -67,7 +46,7 @@ pub enum Effect {
     Run,
 }
 
-type Erased<O> = Box<dyn Fn(Ctx, Option<Caller>, &Value) -> Result<BoxFuture<'static, Result<O>>> + Send + Sync>;
+type Erased<O> = Box<dyn Fn(Ctx, Origin, &Value) -> Result<BoxFuture<'static, Result<O>>> + Send + Sync>;
 
 enum Handler {
     Direct(Erased<String>),
@@ -77,21 +56,29 @@ enum Handler {
 /// Names items that a handler will need, so that they are read in one round with the credential.
 pub type Preload = fn(&Proof, &Value) -> Vec<Address>;
 
+#[derive(Clone, Copy, Serialize, JsonSchema)]
+pub struct Deprecation {
+    pub since: Time,
+    /// When it may stop answering.
+    pub sunset: Time,
+    pub replacement: &'static str,
+}
+
 pub struct Operation {
     pub name: &'static str,
     pub description: &'static str,
     pub effect: Effect,
-    pub is_public: bool,
-    pub role: Role,
-    pub scope: Scope,
+    pub policy: Policy,
     pub routes: Vec<Route>,
     /// Whether it is served at `/api/v1/actions/<name>`.
     pub is_action: bool,
     pub is_mcp_tool: bool,
     /// Whether a model may call it.
     pub is_agent_tool: bool,
-    /// The fields of its input or output that the action record keeps. With none, no record is made.
-    pub audited: &'static [&'static str],
+    pub audit: Option<Audit>,
+    /// Whether a retry key gets the first answer again, rather than a second effect.
+    pub keeps_receipts: bool,
+    pub deprecation: Option<Deprecation>,
     /// Output fields that only the first response carries.
     pub secrets: &'static [&'static str],
     preload: Option<Preload>,
@@ -109,8 +96,8 @@ where
     O: 'static,
     E: 'static,
 {
-    Box::new(move |ctx, caller, input| {
-        let work = handler(ctx, W::from_caller(caller)?, input::read(input)?);
+    Box::new(move |ctx, origin, input| {
+        let work = handler(ctx, W::from_origin(origin)?, input::read(input)?);
         Ok(work.map(move |output| encode(output?)).boxed())
     })
 }
@@ -153,22 +140,22 @@ impl Operation {
         description: &'static str,
         handler: Handler,
     ) -> Self {
-        let (effect, scope) = match handler {
-            Handler::Direct(_) => (Effect::Read, Scope::Read),
-            Handler::Committed(_) => (Effect::Write, Scope::Write),
+        let effect = match handler {
+            Handler::Direct(_) => Effect::Read,
+            Handler::Committed(_) => Effect::Write,
         };
         Self {
             name,
             description,
             effect,
-            is_public: W::IS_PUBLIC,
-            role: Role::Guest,
-            scope,
+            policy: Policy::new(W::AUDIENCE, effect),
             routes: Vec::new(),
             is_action: false,
             is_mcp_tool: false,
             is_agent_tool: false,
-            audited: &[],
+            audit: None,
+            keeps_receipts: effect == Effect::Write,
+            deprecation: None,
             secrets: &[],
             preload: None,
             input_schema: I::json_schema,
@@ -177,9 +164,9 @@ impl Operation {
         }
     }
 
-    /// Marks a handler that commits for itself, through the run engine.
+    /// Marks a handler that commits for itself, through the run engine. It comes first in a declaration.
     pub fn starting_a_run(self) -> Self {
-        Self { effect: Effect::Run, scope: Scope::Write, ..self }
+        Self { effect: Effect::Run, policy: Policy::new(self.policy.audience, Effect::Run), ..self }
     }
 
     pub fn route(mut self, route: Route) -> Self {
@@ -199,17 +186,27 @@ impl Operation {
         Self { is_agent_tool: true, ..self }
     }
 
-    pub fn not_for_guests(self) -> Self {
-        Self { role: Role::Member, ..self }
+    /// Enters its calls in the workspace's action record, with these fields of its input and output and no others.
+    pub fn audit(self, target: &'static str, fields: &'static [&'static str]) -> Self {
+        Self { audit: Some(Audit { target, fields, is_in_action_record: true }), ..self }
     }
 
-    /// Needs both an admin's role and the admin scope.
-    pub fn for_admins(self) -> Self {
-        Self { role: Role::Admin, scope: Scope::Admin, ..self }
+    /// The same, for everyday work, which only the caller's own activity shows.
+    pub fn trace(self, target: &'static str, fields: &'static [&'static str]) -> Self {
+        Self { audit: Some(Audit { target, fields, is_in_action_record: false }), ..self }
     }
 
-    pub fn audit(self, fields: &'static [&'static str]) -> Self {
-        Self { audited: fields, ..self }
+    /// For an operation whose whole answer is secret, so that a replay would be of no use.
+    pub fn without_receipts(self) -> Self {
+        Self { keeps_receipts: false, ..self }
+    }
+
+    pub fn deprecated(self, deprecation: Deprecation) -> Self {
+        Self { deprecation: Some(deprecation), ..self }
+    }
+
+    pub fn is_public(&self) -> bool {
+        self.policy.audience == Audience::Anyone
     }
 
     pub fn shown_once(self, fields: &'static [&'static str]) -> Self {
@@ -220,17 +217,40 @@ impl Operation {
         Self { preload: Some(preload), ..self }
     }
 
+    /// Its own routes, and then its action's.
+    pub fn all_routes(&self) -> impl Iterator<Item = Route> {
+        self.routes.iter().cloned().chain(self.action_route())
+    }
+
     pub fn action_route(&self) -> Option<Route> {
         let method = if self.effect == Effect::Read { Method::Get } else { Method::Post };
         self.is_action.then(|| Route::action(method, self.name))
     }
 
-    /// The input's schema with nothing left to look up, as tool definitions need it.
+    /// The input's schema, with the fields that the pipeline reads, and nothing left to look up.
     pub fn standalone_input_schema(&self) -> Map<String, Value> {
-        let mut generator =
-            SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true).into_generator();
-        let mut schema = (self.input_schema)(&mut generator).as_object().cloned().unwrap_or_default();
-        schema.entry("properties").or_insert_with(|| Map::new().into());
-        schema
+        let mut schema = Value::from(standalone(SchemaSettings::draft2020_12(), self.input_schema));
+        schema["properties"] = schema.get("properties").cloned().unwrap_or(json!({}));
+        if let Some(Confirmation { phrase, when }) = self.policy.confirmation {
+            schema["properties"]["confirm"] =
+                json!({"type": "string", "const": phrase, "description": when.unwrap_or("Always needed.")});
+            if when.is_none() {
+                schema["required"] =
+                    schema["required"].as_array().into_iter().flatten().cloned().chain(["confirm".into()]).collect();
+            }
+        }
+        if self.effect != Effect::Read {
+            let description = "A retry key: repeating the call with it has no second effect.";
+            schema["properties"]["requestId"] = json!({"type": "string", "minLength": 1, "maxLength": pipeline::MAX_RETRY_KEY, "description": description});
+        }
+        schema.as_object().cloned().unwrap_or_default()
     }
+
+    pub fn standalone_output_schema(&self) -> Schema {
+        standalone(SchemaSettings::draft2020_12().for_serialize(), self.output_schema)
+    }
+}
+
+fn standalone(settings: SchemaSettings, schema: fn(&mut SchemaGenerator) -> Schema) -> Schema {
+    schema(&mut settings.with(|settings| settings.inline_subschemas = true).into_generator())
 }

@@ -1,18 +1,19 @@
-//! The one path of every call: authenticate, authorize, validate, handle, commit.
+//! The one path of every call: authenticate, rate limit, authorize, validate, handle, commit.
 
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::{Change, Effect, Erased, Handler, Operation, Receipt, audit, receipt::Slot};
+use super::{Change, Confirmation, Effect, Erased, Handler, Operation, Origin, Receipt, audit, receipt::Slot};
 use crate::{
-    Ctx, Error, Result,
+    Commit, Ctx, Error, Kind, Result,
     ids::{self, ActionId},
-    principal::{Caller, Principal, Proof, missing_token},
-    store::{Items, meter, retry, to_json},
+    limits,
+    principal::{Notes, Proof, missing_token},
+    store::{Backoff, meter, to_json},
 };
 
-const MAX_RETRY_KEY: usize = 256;
+pub(super) const MAX_RETRY_KEY: usize = 256;
 
 /// A call as any transport hands it over.
 #[derive(Default)]
@@ -64,48 +65,23 @@ impl Operation {
         tokio::spawn(work).await.map_err(Error::internal)?
     }
 
-    /// Whether this caller's role and scope allow the operation.
-    pub fn authorize(&self, who: &Principal) -> Result<()> {
-        if who.member.role < self.role {
-            return Err(Error::forbidden(format!("{} needs the role {} or higher", self.name, to_json(&self.role))));
-        }
-        if who.scope < self.scope {
-            return Err(Error::forbidden(format!(
-                "{} needs a token with the scope {}",
-                self.name,
-                to_json(&self.scope)
-            )));
-        }
-        Ok(())
-    }
-
     async fn run(&self, ctx: &Ctx, mut call: Call) -> Result<Reply> {
-        let retry_key = self.retry_key(&mut call)?;
-        let input = Value::Object(call.input);
-        let (mut caller, mut slot) = (None, None);
-        if !self.is_public {
-            let proof = call.proof.ok_or_else(missing_token)?;
-            let receipt_key = retry_key.as_ref().filter(|_| self.effect == Effect::Write);
-            slot = receipt_key.map(|key| Slot::new(&proof, self.name, key, &input));
-            let mut along = self.preload.map(|preload| preload(&proof, &input)).unwrap_or_default();
-            along.extend(slot.as_ref().map(|slot| slot.key.address.clone()));
-            let mut who = proof.verify(ctx, along).await?;
-            self.authorize(&who)?;
-            (who.client, who.retry_key) = (call.client, retry_key);
-            caller = Some(Arc::new(who));
-        }
+        let confirmation =
+            self.policy.confirmation.and_then(|_| call.input.remove("confirm")?.as_str().map(Into::into));
+        let notes = Notes { retry_key: self.retry_key(&mut call)?, client: call.client, confirmation };
+        let passage = Passage { operation: self, ctx, proof: call.proof, notes, input: Value::Object(call.input) };
+        let origin = passage.admit(Admission::First).await?;
         match &self.handler {
-            Handler::Direct(handler) => Ok(Reply::Json(handler(ctx.clone(), caller, &input)?.await?)),
-            Handler::Committed(handler) => Mutation { operation: self, handler, ctx, caller, input, slot }.run().await,
+            Handler::Direct(handler) => passage.answer(handler, origin).await,
+            Handler::Committed(handler) => passage.mutate(handler, origin).await,
         }
     }
 
     fn retry_key(&self, call: &mut Call) -> Result<Option<String>> {
-        let in_body = match self.effect {
-            Effect::Read => return Ok(None),
-            Effect::Run => None,
-            Effect::Write => call.input.remove("requestId").filter(|key| !key.is_null()),
-        };
+        if self.effect == Effect::Read {
+            return Ok(None);
+        }
+        let in_body = call.input.remove("requestId").filter(|key| !key.is_null());
         let key = match (call.retry_key.take(), in_body) {
             (Some(header), Some(body)) if body != header => {
                 return Err(Error::invalid("Idempotency-Key and requestId differ; send one"));
@@ -121,54 +97,111 @@ impl Operation {
     }
 }
 
-struct Mutation<'a> {
-    operation: &'a Operation,
-    handler: &'a Erased<Change<Value>>,
-    ctx: &'a Ctx,
-    caller: Option<Caller>,
-    input: Value,
-    slot: Option<Slot>,
+#[derive(PartialEq)]
+enum Admission {
+    First,
+    /// The call has been counted already.
+    Again,
 }
 
-impl Mutation<'_> {
-    async fn run(&self) -> Result<Reply> {
-        let (Some(slot), Some(who)) = (&self.slot, &self.caller) else { return retry(|| self.attempt()).await };
-        if let Some(reply) = self.replay(slot, &*who.read(self.ctx, [slot.key.address.clone()]).await?)? {
-            return Ok(reply);
+/// One call on its way through.
+struct Passage<'a> {
+    operation: &'a Operation,
+    ctx: &'a Ctx,
+    proof: Option<Proof>,
+    notes: Notes,
+    input: Value,
+}
+
+impl Passage<'_> {
+    async fn admit(&self, admission: Admission) -> Result<Origin> {
+        let (Self { operation, ctx, .. }, class) = (self, self.operation.rate_class());
+        if operation.is_public() {
+            return Ok(Origin::Anonymous(self.notes.clone()));
         }
-        retry(|| async {
-            let error = match self.attempt().await {
+        let along = |proof: &Proof| {
+            let mut along = operation.preload.map(|preload| preload(proof, &self.input)).unwrap_or_default();
+            along.extend(self.slot(Some(proof)).map(|slot| slot.key.address));
+            along.extend(limits::needs(ctx, proof, class));
+            along
+        };
+        let mut who = self.proof.clone().ok_or_else(missing_token)?.verify(ctx, along).await?;
+        who.notes = self.notes.clone();
+        if admission == Admission::First {
+            limits::admit(ctx, &who, class).await?;
+        }
+        operation.authorize(&who)?;
+        if let Some(Confirmation { phrase, when: None }) = operation.policy.confirmation {
+            who.require_confirmation(phrase)?;
+        }
+        Ok(Origin::Known(who.into()))
+    }
+
+    fn slot(&self, proof: Option<&Proof>) -> Option<Slot> {
+        let key = self.notes.retry_key.as_ref().filter(|_| self.operation.keeps_receipts)?;
+        Some(Slot::new(&self.ctx.signer, proof, self.operation.name, key, &self.input))
+    }
+
+    async fn answer(&self, handler: &Erased<String>, origin: Origin) -> Result<Reply> {
+        let json = handler(self.ctx.clone(), origin.clone(), &self.input)?.await?;
+        if let Some(who) = origin.bearer().filter(|_| self.operation.effect == Effect::Run) {
+            // The ledger is the run's record. This only points to it, so it is not worth failing the call for.
+            let output = serde_json::from_str(&json).unwrap_or_default();
+            let trace =
+                audit::records(self.operation, who, ActionId(ids::random()), [&output, &self.input], self.ctx.now());
+            self.ctx.store.commit(trace).await.unwrap_or_else(|error| error.report());
+        }
+        Ok(Reply::Json(json))
+    }
+
+    /// Whoever got in between may have changed the caller's own rights, so each new try checks them again.
+    async fn mutate(&self, handler: &Erased<Change<Value>>, mut origin: Origin) -> Result<Reply> {
+        let mut backoff = Backoff::default();
+        loop {
+            let slot = self.slot(origin.bearer().map(|who| &who.proof));
+            if let Some(reply) = self.replay(slot.as_ref(), &origin).await? {
+                return Ok(reply);
+            }
+            match self.attempt(handler, &origin, slot.as_ref()).await {
                 Ok(reply) => return Ok(reply),
-                Err(error) => error,
-            };
-            // What stood in the way may be this very call, sent twice at once.
-            self.replay(slot, &self.ctx.store.get_all([slot.key.address.clone()]).await?)?.ok_or(error)
-        })
-        .await
+                Err(error) if error.kind == Kind::Contended => backoff.wait().await?,
+                // What stood in the way may be this very call, sent twice at once.
+                Err(error) if slot.is_some() => {
+                    return self.replay(slot.as_ref(), &self.admit(Admission::Again).await?).await?.ok_or(error);
+                }
+                Err(error) => return Err(error),
+            }
+            origin = self.admit(Admission::Again).await?;
+        }
     }
 
-    fn replay(&self, slot: &Slot, items: &Items) -> Result<Option<Reply>> {
-        Ok(slot.found_in(items)?.map(|stored| Reply::Changed(stored.output, self.receipt(stored.action, true))))
+    async fn replay(&self, slot: Option<&Slot>, origin: &Origin) -> Result<Option<Reply>> {
+        let Some(slot) = slot else { return Ok(None) };
+        let items = match origin {
+            Origin::Known(who) => who.read(self.ctx, [slot.key.address.clone()]).await?,
+            Origin::Anonymous(_) => self.ctx.store.get_all([slot.key.address.clone()]).await?.into(),
+        };
+        Ok(slot.found_in(&items)?.map(|stored| Reply::Changed(stored.output, self.receipt(stored.action, true))))
     }
 
-    async fn attempt(&self) -> Result<Reply> {
-        let Change { output, mut commit } = (self.handler)(self.ctx.clone(), self.caller.clone(), &self.input)?.await?;
+    async fn attempt(&self, handler: &Erased<Change<Value>>, origin: &Origin, slot: Option<&Slot>) -> Result<Reply> {
+        let Change { output, mut commit } = handler(self.ctx.clone(), origin.clone(), &self.input)?.await?;
         let (action, now) = (ActionId(ids::random()), self.ctx.now());
-        if let Some(slot) = &self.slot {
+        if let Some(slot) = slot {
             let mut kept = output.clone();
             if let Some(fields) = kept.as_object_mut() {
                 fields.retain(|name, _| !self.operation.secrets.contains(&name.as_str()));
             }
             commit.write(slot.fill(action, kept, now));
         }
-        if let Some(who) = self.caller.as_ref().filter(|_| !self.operation.audited.is_empty()) {
-            commit.write(audit::record(self.operation, who, action, [&output, &self.input], now));
+        if let Some(who) = origin.bearer() {
+            commit.merge(Commit::of(audit::records(self.operation, who, action, [&output, &self.input], now)));
         }
         commit.apply(self.ctx).await?;
         Ok(Reply::Changed(output, self.receipt(action, false)))
     }
 
     fn receipt(&self, action_id: ActionId, replayed: bool) -> Receipt {
-        Receipt { action_id, request_id: self.caller.as_ref().and_then(|who| who.retry_key.clone()), replayed }
+        Receipt { action_id, request_id: self.notes.retry_key.clone(), replayed }
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     Error, Result,
     ids::ActionId,
     principal::Proof,
-    secrets::Fingerprint,
+    secrets::{Fingerprint, Signer},
     store::{Items, Key, Write},
     time::Time,
 };
@@ -39,12 +39,14 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    pub fn new(proof: &Proof, operation: &str, retry_key: &str, input: &Value) -> Self {
-        let name = Fingerprint::of(&(proof.credential, operation, retry_key));
-        Self {
-            key: Key::alone(format!("receipt#{}#{}", proof.workspace, name.as_str())),
-            input: Fingerprint::of(input),
-        }
+    /// Callers with no credential share their keys, so theirs are told apart by the whole request.
+    pub fn new(signer: &Signer, proof: Option<&Proof>, operation: &str, retry_key: &str, input: &Value) -> Self {
+        let input = signer.fingerprint(input);
+        let (owner, name) = match proof {
+            Some(proof) => (proof.workspace.to_string(), Fingerprint::of(&(proof.credential, operation, retry_key))),
+            None => ("anyone".into(), Fingerprint::of(&(&input, operation, retry_key))),
+        };
+        Self { key: Key::alone(format!("receipt#{owner}#{}", name.as_str())), input }
     }
 
     pub fn found_in(&self, items: &Items) -> Result<Option<Stored>> {

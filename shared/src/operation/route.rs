@@ -98,7 +98,7 @@ impl Route {
 
     /// How this route's callers spell an input field.
     pub fn spell(&self, field: &str) -> String {
-        if self.snake_case { field.to_snake_case() } else { field.into() }
+        if self.snake_case && field != "requestId" { field.to_snake_case() } else { field.into() }
     }
 
     /// The input field that a caller's spelling stands for.

@@ -1,14 +1,18 @@
-//! What a bearer token is checked against.
+//! What a token is checked against.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ids::{CredentialId, MemberId, Uuid, WorkspaceId},
+    Result,
+    ids::{CredentialId, MemberId, RoomId, Tenure, Uuid, WorkspaceId},
     secrets::{Claims, Fingerprint},
-    store::{Key, Partition},
+    store::{Items, Key, Partition, Row},
     time::Time,
 };
+
+pub const PERSONAL_PREFIX: &str = "hpt_";
+pub const AGENT_PREFIX: &str = "mgo_";
 
 /// What a credential allows. Each scope includes those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -27,34 +31,86 @@ impl Scope {
     }
 }
 
-/// A personal token. Revoking it deletes this record.
-#[derive(Serialize, Deserialize)]
-pub struct Connection {
-    pub id: CredentialId,
-    pub name: String,
-    pub scope: Scope,
-    pub token: Fingerprint,
-    pub created_at: Time,
+/// What an API key allows. None includes another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Permission {
+    #[serde(rename = "chat:read")]
+    ChatRead,
+    #[serde(rename = "chat:write")]
+    ChatWrite,
+    #[serde(rename = "memory:read")]
+    MemoryRead,
+    #[serde(rename = "memory:write")]
+    MemoryWrite,
+    #[serde(rename = "usage:read")]
+    UsageRead,
 }
 
-impl Connection {
-    pub const TOKEN_PREFIX: &str = "hpt_";
+/// A stored token of any kind.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Credential {
+    pub id: CredentialId,
+    pub name: String,
+    pub token: Fingerprint,
+    /// Its member's when it was made.
+    pub tenure: Tenure,
+    pub created_at: Time,
+    pub grant: Grant,
+}
 
-    pub fn of(workspace: WorkspaceId, member: MemberId) -> Partition<Connection> {
-        Partition::new(format!("connections#{workspace}#{member}"))
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Grant {
+    Personal { scope: Scope },
+    Agent { room: Option<RoomId>, minter: MemberId, minter_tenure: Tenure },
+    ApiKey { key_id: String, permissions: Vec<Permission>, expires_at: Option<Time>, is_revoked: bool },
+}
+
+impl Grant {
+    pub fn scope(&self) -> Scope {
+        match self {
+            Grant::Personal { scope } => *scope,
+            // These two are narrowed further, operation by operation.
+            Grant::Agent { .. } | Grant::ApiKey { .. } => Scope::Write,
+        }
     }
 }
 
-/// One sign-in. Its JWTs work for as long as this record exists.
+impl Credential {
+    pub fn of(workspace: WorkspaceId, member: MemberId) -> Partition<Credential> {
+        Partition::new(format!("credentials#{workspace}#{member}"))
+    }
+}
+
+/// One sign-in. Its JWTs work while this record exists and its epoch is the account's.
 #[derive(Serialize, Deserialize)]
 pub struct Login {
+    pub epoch: Epoch,
     /// The one refresh token that may be used next.
     pub refresh: Uuid,
+    /// The request that gave out that token, if it had a retry key.
+    pub refreshed_by: Option<Fingerprint>,
 }
 
 impl Login {
     pub fn key(account: MemberId, id: CredentialId) -> Key<Login> {
         Partition::new(format!("logins#{account}")).key(id)
+    }
+
+    /// The sign-in, unless it has ended. `items` must cover it and the account's [`Epoch`].
+    pub fn current(items: &Items, account: MemberId, id: CredentialId) -> Result<Option<Row<Login>>> {
+        let epoch = items.get(Epoch::key(account))?.map(|row| row.data).unwrap_or_default();
+        Ok(items.get(Self::key(account, id))?.filter(|login| login.epoch == epoch))
+    }
+}
+
+/// How often an account's password has changed. Raising it ends every sign-in at once.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Epoch(pub u32);
+
+impl Epoch {
+    pub fn key(account: MemberId) -> Key<Epoch> {
+        Key::alone(format!("epoch#{account}"))
     }
 }
 

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::workspace::{Member, Role};
 use crate::{
     Result,
-    ids::{MemberId, RoomId, WorkspaceId},
-    store::{Address, Items, Key, Partition, Store, Write},
+    ids::{MemberId, RoomId, Tenure, WorkspaceId},
+    store::{Address, Items, Key, Partition, Row, Store, Write},
 };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -37,11 +37,17 @@ pub struct RoomName {
 #[derive(Serialize, Deserialize)]
 pub struct Seat {
     pub member: MemberId,
+    tenure: Tenure,
+}
+
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
 impl RoomName {
     pub fn key(workspace: WorkspaceId, name: &str) -> Key<RoomName> {
-        Partition::new(format!("room-names#{workspace}")).key(name.to_lowercase())
+        Partition::new(format!("room-names#{workspace}"))
+            .key(format_args!("#{}", name.replace(is_invisible, "").to_lowercase()))
     }
 }
 
@@ -50,8 +56,8 @@ impl Seat {
         Partition::new(format!("seats#{workspace}#{room}"))
     }
 
-    pub fn grant(workspace: WorkspaceId, room: RoomId, member: MemberId) -> Write {
-        Write::overwrite(Self::of(workspace, room).key(member), &Seat { member })
+    pub fn grant(workspace: WorkspaceId, room: RoomId, member: &Member) -> Write {
+        Write::overwrite(Self::of(workspace, room).key(member.id), &Seat { member: member.id, tenure: member.tenure })
     }
 }
 
@@ -75,7 +81,11 @@ impl Room {
 
     /// The rule. `items` must cover the member's seat unless the room [`Self::is_open_to`] them.
     pub fn admits(&self, workspace: WorkspaceId, member: &Member, items: &Items) -> Result<bool> {
-        Ok(self.is_open_to(member) || items.get(Seat::of(workspace, self.id).key(member.id))?.is_some())
+        if member.is_archived || member.confined_to.is_some_and(|room| room != self.id) {
+            return Ok(false);
+        }
+        let is_theirs = |seat: Row<Seat>| seat.tenure == member.tenure;
+        Ok(self.is_open_to(member) || items.get(Seat::of(workspace, self.id).key(member.id))?.is_some_and(is_theirs))
     }
 }
 

@@ -5,18 +5,41 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result,
-    ids::{MemberId, WorkspaceId},
+    ids::{self, MemberId, RoomId, Tenure, WorkspaceId},
     settings::ModelName,
-    store::{Key, Partition, Store},
+    store::{Key, Partition, Range, Store},
+    time::Time,
 };
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Workspace {
     pub id: WorkspaceId,
     pub name: String,
+    pub description: Option<String>,
+    pub features: Features,
+    /// Listed here too, so that two owners cannot both leave, each seeing the other still there.
+    pub owners: Vec<MemberId>,
+}
+
+/// What an admin can switch on. All are off at first.
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Features {
+    pub zero_to_one: bool,
+    pub warm_workspaces: bool,
 }
 
 impl Workspace {
+    pub fn new(name: String, owner: MemberId) -> Self {
+        Self {
+            id: WorkspaceId(ids::random()),
+            name,
+            description: None,
+            features: Features::default(),
+            owners: vec![owner],
+        }
+    }
+
     pub fn key(id: WorkspaceId) -> Key<Workspace> {
         Key::alone(format!("workspace#{id}"))
     }
@@ -47,12 +70,41 @@ pub struct Member {
     /// What follows the `@`, in lower case.
     pub handle: String,
     pub role: Role,
+    pub tenure: Tenure,
     /// Whether Trama itself runs this agent when it is mentioned.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hosted: bool,
+    /// An archived agent is in no room, and its tokens are refused.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_archived: bool,
+    /// The person who answers for this agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<MemberId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub avatar: Option<String>,
+    /// Not stored: the one room that the token of this request is bound to.
+    #[serde(skip)]
+    pub confined_to: Option<RoomId>,
 }
 
 impl Member {
+    pub fn new(id: MemberId, kind: MemberKind, name: String, handle: String, role: Role) -> Self {
+        let tenure = Tenure(ids::random());
+        Self {
+            id,
+            kind,
+            name,
+            handle,
+            role,
+            tenure,
+            hosted: false,
+            is_archived: false,
+            owner: None,
+            avatar: None,
+            confined_to: None,
+        }
+    }
+
     pub fn of(workspace: WorkspaceId) -> Partition<Member> {
         Partition::new(format!("members#{workspace}"))
     }
@@ -67,6 +119,81 @@ impl Member {
 
     pub fn mention(&self) -> String {
         format!("@{}", self.handle)
+    }
+}
+
+/// A member as others see them.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Member")]
+pub struct MemberView {
+    id: MemberId,
+    name: String,
+    kind: MemberKind,
+    role: Role,
+    /// What to write to notify them.
+    mention: String,
+    avatar: Option<String>,
+    #[serde(flatten)]
+    agent: Option<AgentFacts>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct AgentFacts {
+    hosted: bool,
+    archived: bool,
+    owner_id: Option<MemberId>,
+}
+
+impl MemberView {
+    pub fn sorted(mut members: Vec<Member>) -> Vec<Self> {
+        members.sort_by(|a, b| a.handle.cmp(&b.handle));
+        let view = |member: Member| Self {
+            mention: member.mention(),
+            agent: (member.kind == MemberKind::Agent).then_some(AgentFacts {
+                hosted: member.hosted,
+                archived: member.is_archived,
+                owner_id: member.owner,
+            }),
+            id: member.id,
+            name: member.name,
+            kind: member.kind,
+            role: member.role,
+            avatar: member.avatar,
+        };
+        members.into_iter().map(view).collect()
+    }
+}
+
+/// Leads from an account to a workspace that it has joined.
+#[derive(Serialize, Deserialize)]
+pub struct Affiliation {
+    pub workspace: WorkspaceId,
+    pub since: Time,
+}
+
+impl Affiliation {
+    /// Few enough that a change of name reaches them all in one transaction.
+    pub const MAX: usize = 50;
+
+    pub fn of(account: MemberId) -> Partition<Affiliation> {
+        Partition::new(format!("affiliations#{account}"))
+    }
+
+    /// The workspaces that the account is in now, with its place in each, first joined first.
+    pub async fn all(store: &Store, account: MemberId) -> Result<Vec<(Workspace, Member)>> {
+        let range = Range { beyond: None, descending: false, limit: usize::MAX };
+        let (mut joined, _) = store.query(&Self::of(account), range).await?.split();
+        joined.sort_by_key(|affiliation| affiliation.since);
+        let keys = |affiliation: &Affiliation| {
+            (Workspace::key(affiliation.workspace), Member::key(affiliation.workspace, account))
+        };
+        let addresses: Vec<_> =
+            joined.iter().map(keys).flat_map(|(workspace, member)| [workspace.address, member.address]).collect();
+        let items = store.get_all(addresses).await?;
+        let load = |(workspace, member)| {
+            Ok(items.get(workspace)?.zip(items.get(member)?).map(|(workspace, member)| (workspace.data, member.data)))
+        };
+        joined.iter().map(keys).map(load).filter_map(Result::transpose).collect()
     }
 }
 
@@ -94,9 +221,8 @@ impl Handle {
 }
 
 /// How a hosted agent behaves. It is apart from the member, which every request reads.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct AgentProfile {
-    pub owner: MemberId,
     pub instructions: Option<String>,
     pub model: Option<ModelName>,
 }

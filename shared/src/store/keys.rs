@@ -2,13 +2,23 @@
 
 use std::{fmt::Display, marker::PhantomData, ops::Deref};
 
+use serde::{Deserialize, Serialize};
+
 use super::table::Version;
 
 /// A primary key, whatever it holds.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Address {
     pub partition: String,
     pub sort: String,
+}
+
+impl Address {
+    /// The second part of its partition's name. For all that belongs to a workspace that is the workspace's id,
+    /// and this is how deleting the workspace finds it.
+    pub fn owner(&self) -> &str {
+        self.partition.split('#').nth(1).unwrap_or_default()
+    }
 }
 
 /// A partition whose items each hold a `T`.

@@ -4,6 +4,7 @@
 //! DynamoDB's 32 levels and decode faster than attribute maps; the price is that every write replaces a
 //! whole item, guarded by its version.
 
+mod erase;
 mod keys;
 pub mod meter;
 mod read;

@@ -18,6 +18,9 @@ pub trait Table: Send + Sync {
     /// Up to `limit` items of a shard that are due by `time`, earliest first. The answer may lag.
     async fn due(&self, shard: &str, time: Time, limit: usize) -> Result<Vec<Address>>;
 
+    /// Up to `limit` addresses of the whole table, in its own order, and whether it may go on. For jobs only.
+    async fn scan(&self, beyond: Option<&Address>, limit: usize) -> Result<(Vec<Address>, bool)>;
+
     /// Makes all of the writes or none. A failed expectation is [`super::contended`], except that a lone
     /// delete of an item that is already gone succeeds.
     async fn commit(&self, writes: &[Write]) -> Result<()>;

@@ -1,5 +1,6 @@
 //! Conditional writes, alone or in a transaction.
 
+use anyhow::ensure;
 use object_store::ObjectStoreExt;
 use serde::Serialize;
 
@@ -79,10 +80,28 @@ impl Write {
     }
 }
 
+/// DynamoDB's limits, held on every table so that what passes on a laptop passes on AWS.
+fn check_limits(writes: &[Write]) -> anyhow::Result<()> {
+    ensure!(writes.len() <= 100, "a transaction has {} writes", writes.len());
+    for (n, Write { address, .. }) in writes.iter().enumerate() {
+        ensure!(
+            address.partition.len() <= 2048 && (1..=1024).contains(&address.sort.len()),
+            "a key is empty or too long"
+        );
+        ensure!(writes[..n].iter().all(|other| other.address != *address), "a transaction writes one item twice");
+    }
+    Ok(())
+}
+
+pub(super) fn blob_folder(owner: &str) -> String {
+    format!("values/{owner}")
+}
+
 impl Store {
     /// Makes all of the writes or none: up to 100, each to another item. A failed condition is a
     /// [`crate::Kind::Contended`] error.
     pub async fn commit(&self, mut writes: Vec<Write>) -> Result<()> {
+        check_limits(&writes)?;
         for write in &mut writes {
             if let Some(Content { body, .. }) = &mut write.content
                 && let Body::Document(json) = body
@@ -96,8 +115,7 @@ impl Store {
 
     /// Puts a large document in the blob store, under a name that a retry arrives at again.
     async fn spill(&self, address: &Address, json: String) -> Result<String> {
-        let (owner, name) = (Fingerprint::of(&address.partition), Fingerprint::of(&json));
-        let path = format!("values/{}/{}", owner.as_str(), name.as_str());
+        let path = format!("{}/{}", blob_folder(address.owner()), Fingerprint::of(&(address, &json)).as_str());
         (self.blobs)()?.put(&path.as_str().into(), json.into()).await.map_err(unavailable)?;
         Ok(path)
     }

@@ -24,7 +24,7 @@ export class Client {
    * @param {Options} [options]
    */
   get(path, options) {
-    return this.#send("GET", path, undefined, options);
+    return this.send("GET", path, undefined, options);
   }
 
   /**
@@ -33,7 +33,7 @@ export class Client {
    * @param {Options} [options]
    */
   post(path, body, options) {
-    return this.#send("POST", path, JSON.stringify(body), options);
+    return this.send("POST", path, JSON.stringify(body), options);
   }
 
   /**
@@ -43,7 +43,7 @@ export class Client {
    * @param {Options} [options]
    * @returns {Promise<any>} the body: parsed if it is JSON
    */
-  async #send(method, path, body, { status = 200, headers } = {}) {
+  async send(method, path, body, { status = 200, headers } = {}) {
     const response = await fetch(this.urlOf(path), {
       method,
       body,

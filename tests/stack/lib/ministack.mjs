@@ -83,6 +83,7 @@ export async function deploy(defer, model) {
     `Model=${model.id}`,
     `ModelBaseUrl=${model.baseUrl}`,
     "ModelKeySecret=model-key",
+    "MailFrom=trama@example.com",
   );
   await pointDoorbellAtMinistack(aws.lambda, aws.address);
 

@@ -15,26 +15,66 @@ async function post(path, body, headers) {
   const response = await fetch(`/api/v1/${path}`, { method: "POST", headers, body: JSON.stringify(body) });
   const answer = await response.json();
   if (!response.ok) throw new Error(answer.error.message);
-  return answer;
+  return answer.data ?? answer;
 }
 
-const link = new URLSearchParams(location.hash.slice(1));
-const [token, inviteToken] = [link.get("setup"), link.get("invite")];
-const form = /** @type {HTMLFormElement} */ (element("form"));
-element("#workspace").hidden = !token;
+/**
+ * Makes the newcomer a personal token, and shows them a first call.
+ * @param {Record<string, string>} headers
+ * @param {boolean} isAdmin
+ * @returns {Promise<string>}
+ */
+async function welcome(headers, isAdmin) {
+  const scopes = [isAdmin ? "workspace:admin" : "workspace:write"];
+  const { token } = await post("actions/create_connection", { name: "First token", scopes }, headers);
+  element("pre").textContent = `export TOKEN=${token}\ncurl ${location.origin}/api/v1/me -H "Authorization: Bearer $TOKEN"`;
+  return "You are in. This is your personal token and a first call. It is shown only now.";
+}
 
-form.addEventListener("submit", async (event) => {
+/** @param {{ accessToken: string }} signedIn */
+const bearer = ({ accessToken }) => ({ authorization: `Bearer ${accessToken}` });
+
+const [[link, token] = ["open", undefined]] = new URLSearchParams(location.hash.slice(1));
+
+/**
+ * What each form does, and then says.
+ * @type {Record<string, (fields: object) => Promise<string>>}
+ */
+const forms = {
+  async register(fields) {
+    const signedIn = await (link === "setup"
+      ? post("auth/setup", { ...fields, token })
+      : post("auth/register", { ...fields, inviteToken: token }));
+    return welcome(bearer(signedIn), signedIn.user.isAdmin);
+  },
+  async accept(fields) {
+    const headers = bearer(await post("auth/login", fields));
+    const { workspaceId, role } = await post("actions/accept_invitation", { token }, headers);
+    return welcome({ ...headers, "x-workspace-id": workspaceId }, ["admin", "owner"].includes(role));
+  },
+  async reset(fields) {
+    await post("auth/reset-password", { ...fields, token });
+    return "Your password is changed, and you are signed out everywhere.";
+  },
+  async verify() {
+    await post("auth/verify-email", { token });
+    return "Your address is confirmed.";
+  },
+};
+
+for (const part of document.querySelectorAll("[data-for]")) {
+  part.toggleAttribute("hidden", !part.getAttribute("data-for")?.split(" ").includes(link));
+}
+addEventListener("hashchange", () => location.reload());
+addEventListener("submit", async (event) => {
   event.preventDefault();
+  const form = /** @type {HTMLFormElement} */ (event.target);
   const fields = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
   element("[role=alert]").textContent = "";
   form.inert = true;
   try {
-    const { data } = await (token ? post("auth/setup", { ...fields, token }) : post("auth/register", { ...fields, inviteToken }));
-    form.hidden = true;
-    const scopes = [data.user.isAdmin ? "workspace:admin" : "workspace:write"];
-    const made = await post("actions/create_connection", { name: "First token", scopes }, { authorization: `Bearer ${data.accessToken}` });
-    element("pre").textContent = `export TOKEN=${made.token}\ncurl ${location.origin}/api/v1/me -H "Authorization: Bearer $TOKEN"`;
-    element("section").hidden = false;
+    element("[role=status]").textContent = await forms[form.id](fields);
+    element("#forms").hidden = true;
   } catch (error) {
     element("[role=alert]").textContent = /** @type {Error} */ (error).message;
   }

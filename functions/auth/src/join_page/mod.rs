@@ -1,20 +1,13 @@
-//! The page behind set-up and invitation links. It is static: its script calls the API like any client.
+//! The page behind set-up, invitation, reset and verification links. It is static: its script calls the API
+//! like any client.
 
-use axum::{
-    Router,
-    http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY},
-    routing::{MethodRouter, get},
-};
+use trama_shared::http::Page;
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; \
-                      form-action 'none'; frame-ancestors 'none'";
-
-pub fn routes() -> Router {
-    Router::new()
-        .route("/join", asset("text/html; charset=utf-8", include_str!("join.html")))
-        .route("/join.js", asset("text/javascript; charset=utf-8", include_str!("join.js")))
-}
-
-fn asset(media_type: &'static str, text: &'static str) -> MethodRouter {
-    get(([(CONTENT_TYPE, media_type), (CONTENT_SECURITY_POLICY, POLICY), (REFERRER_POLICY, "no-referrer")], text))
+pub fn pages() -> Vec<Page> {
+    vec![
+        Page::new("/join", "text/html", "The page behind set-up, invitation, reset and verification links.", || {
+            include_str!("join.html").into()
+        }),
+        Page::new("/join.js", "text/javascript", "That page's script.", || include_str!("join.js").into()),
+    ]
 }

@@ -28,7 +28,8 @@ impl Mentions {
     }
 
     fn scan(&mut self, word: &str) {
-        let link_start = ["://", "www."].iter().filter_map(|mark| word.find(mark)).min();
+        let bare_link = word.find("www.").filter(|start| !word[..*start].ends_with(Handle::is_letter));
+        let link_start = word.find("://").into_iter().chain(bare_link).min();
         let mut pieces = word[..link_start.unwrap_or(word.len())].split(AT_SIGNS);
         let mut lead = pieces.next().unwrap_or_default();
         let mut follows_mention = false;
@@ -36,9 +37,10 @@ impl Mentions {
             let (name, rest) = split_name(piece);
             // `@ana/@rex` lists two people, while `x.test/@ana` is a path.
             let is_listed = follows_mention && matches!(lead, "" | "/");
-            let is_domain = !lead.is_empty()
-                && rest.strip_prefix('.').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_lowercase()));
-            follows_mention = !name.is_empty() && (is_listed || !(lead.ends_with(glues) || is_domain));
+            // What follows can make it a domain, as in `@here.com`, or a package, as in `@ana/sdk`.
+            let goes_on =
+                rest.strip_prefix(['.', '/']).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_lowercase()));
+            follows_mention = !name.is_empty() && !goes_on && (is_listed || !lead.ends_with(glues));
             if follows_mention {
                 self.add(name.to_lowercase());
             }
@@ -55,14 +57,21 @@ impl Mentions {
     }
 }
 
-/// The text that a reader sees as prose, without code and links. An escape keeps its backslash.
+/// The text that a reader sees as prose, without code, links and HTML. An escape keeps its backslash.
 fn prose(markdown: &str) -> String {
-    let (mut prose, mut hidden_depth) = (String::new(), 0);
+    let (mut prose, mut hidden_depth, mut in_html) = (String::new(), 0, false);
     for (event, source) in Parser::new(markdown).into_offset_iter() {
         match event {
             Event::Start(Tag::CodeBlock(_) | Tag::Link { .. } | Tag::Image { .. }) => hidden_depth += 1,
             Event::End(TagEnd::CodeBlock | TagEnd::Link | TagEnd::Image) => hidden_depth -= 1,
-            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) if hidden_depth == 0 => {
+            Event::End(TagEnd::Paragraph | TagEnd::Item | TagEnd::Heading(_)) => in_html = false,
+            Event::InlineHtml(tag) => {
+                let name = tag.trim_start_matches(['<', '/']).split([' ', '>']).next().unwrap_or_default();
+                if ["a", "code", "pre"].iter().any(|hiding| name.eq_ignore_ascii_case(hiding)) {
+                    in_html = !tag.starts_with("</");
+                }
+            }
+            Event::Text(text) if hidden_depth == 0 && !in_html => {
                 if text.starts_with('@') && markdown[..source.start].ends_with('\\') {
                     prose.push('\\');
                 }

@@ -27,7 +27,8 @@ pub fn operations() -> Vec<Operation> {
             "What was addressed to the caller, oldest first. It can wait for something to arrive.",
             list,
         )
-        .route(Route::workspace(Method::Get, "/api/v1/me/mentions")),
+        .route(Route::workspace(Method::Get, "/api/v1/me/mentions"))
+        .mcp_tool_for_agents_too(),
     ]
 }
 

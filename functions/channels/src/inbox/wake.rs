@@ -25,7 +25,7 @@ pub fn operations() -> Vec<Operation> {
             get_wake,
         )
         .route(Route::workspace(Method::Get, "/api/v1/me/wake"))
-        .mcp_tool(),
+        .mcp_tool_for_agents_too(),
     ]
 }
 

@@ -26,8 +26,9 @@ pub fn operations() -> Vec<Operation> {
             post,
         )
         .route(Route::workspace(Method::Post, "/api/v1/channels/{channel_id}/messages").status(201))
-        .mcp_tool()
+        .mcp_tool_for_agents_too()
         .agent_tool()
+        .trace("message", &["channelId", "messageId"])
         .preload(rooms::ROOM_IN_INPUT),
     ]
 }
@@ -129,7 +130,9 @@ struct Post {
 
 async fn post(ctx: Ctx, who: Caller, input: Post) -> Result<Change<Posted>> {
     let room = rooms::enter(&ctx, &who, input.channel_id).await?;
-    let via = who.client.clone().or_else(|| (!who.proof.is_login()).then(|| "API".into()));
+    // What an agent's client says of itself can name its host, which is for its owner alone.
+    let via =
+        who.notes.client.clone().or_else(|| (!who.is_signed_in()).then(|| "API".into())).filter(|_| !who.is_agent());
     let draft =
         Draft { author: &who.member, body: input.body.into(), parent: input.parent_id, voice: Voice::Person { via } };
     compose(&ctx, &room, draft).await

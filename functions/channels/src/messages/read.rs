@@ -27,12 +27,12 @@ pub fn operations() -> Vec<Operation> {
             read_channel,
         )
         .route(Route::workspace(Method::Get, "/api/v1/channels/{channel_id}/messages"))
-        .mcp_tool()
+        .mcp_tool_for_agents_too()
         .agent_tool()
         .preload(rooms::ROOM_IN_INPUT),
         Operation::read("get_thread", "A message and its newest replies, oldest first.", get_thread)
             .route(Route::workspace(Method::Get, "/api/v1/threads/{parent_id}"))
-            .mcp_tool()
+            .mcp_tool_for_agents_too()
             .agent_tool()
             .preload(rooms::ROOM_IN_INPUT),
     ]
@@ -94,13 +94,14 @@ async fn window(
     before: Option<Bound>,
     size: WindowSize,
 ) -> Result<(Vec<MessageView>, Onward)> {
+    let given = if let Some(Bound::Message(id)) = after { Some(id) } else { None };
     let after = after.map(|bound| bound.cursor(feed, "after")).transpose()?;
     let before = before.map(|bound| bound.cursor(feed, "before")).transpose()?;
     let page = feed.log(room.workspace).window(&ctx.store, after, before, size.get()).await?;
     let entries = page.rows.into_iter().map(|row| row.data);
     let messages: Vec<_> = entries.map(|entry| entry.value.view(feed.place(entry.seq), entry.at)).collect();
     let edge = if after.is_some() { messages.last() } else { messages.first() };
-    let onward = Onward { has_more: page.more, cursor: edge.map(|message| message.id) };
+    let onward = Onward { has_more: page.more, cursor: edge.map(|message| message.id).or(given) };
     Ok((messages, onward))
 }
 
@@ -110,6 +111,7 @@ struct ReadChannel {
     channel_id: RoomId,
     #[serde(default)]
     limit: WindowSize,
+    #[serde(alias = "cursor")]
     before: Option<Bound>,
     after: Option<Bound>,
 }
@@ -134,6 +136,7 @@ struct GetThread {
     parent_id: MessageId,
     #[serde(default)]
     limit: WindowSize,
+    #[serde(alias = "cursor")]
     before: Option<Bound>,
     after: Option<Bound>,
 }

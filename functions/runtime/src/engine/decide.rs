@@ -3,7 +3,7 @@
 use trama_shared::time::Time;
 
 use super::{Fact, Failure, Phase, Stage, State, Task};
-use crate::model::{self, Reply, ToolCall};
+use crate::model::{self, Reply, ToolCall, Turn};
 
 const MAX_FRUITLESS_LEASES: u32 = 5;
 
@@ -42,12 +42,25 @@ pub fn decide(state: &State, now: Time) -> Decision {
         Phase::NeedsContext => {
             through(if state.stage == Idle { &[RunInitialized] } else { &[] }, [], Effect::GatherContext)
         }
+        Phase::NeedsLessContext(_) => through(&[Recovering], [], Effect::GatherContext),
         Phase::NeedsModel => reason(state, now, &[]),
         // The intent has no outcome. Model calls and the tools that runs are given are safe to repeat.
         Phase::AwaitsModel => through(&[], [Fact::ModelRequested], Effect::CallModel),
         Phase::AwaitsTools if !state.pending_calls.is_empty() => through(&[], [], Effect::CallTools),
         Phase::AwaitsTools => reason(state, now, &[Acting, ObservationRecorded, Verifying, MemorySync]),
         Phase::HasReply => state.reply.as_ref().map_or_else(|| reason(state, now, &[]), |reply| act_on(state, reply)),
+    }
+}
+
+/// The facts for a context that has been gathered, or could not be.
+pub(super) fn on_context(state: &State, context: Result<Vec<Turn>, Failure>) -> Vec<Fact> {
+    match (context, &state.phase) {
+        (Err(failure), _) => fail(failure).facts,
+        // There was nothing more to leave out.
+        (Ok(context), Phase::NeedsLessContext(failure)) if model::size(&context) >= state.context_bytes => {
+            fail(failure.clone()).facts
+        }
+        (Ok(context), _) => vec![Fact::Moved(Stage::ContextBuilt), Fact::ContextBuilt(context)],
     }
 }
 
@@ -68,7 +81,7 @@ fn obstacle(state: &State, now: Time) -> Option<Failure> {
     if state.spec.model.is_none() {
         Some(Failure::new("model_not_configured", model::HOW_TO_CONFIGURE))
     } else if state.react().and_then(|react| react.deadline).is_some_and(|deadline| now >= deadline) {
-        Some(Failure::new("deadline_exceeded", "The run passed its deadline"))
+        Some(Failure::past_deadline())
     } else if state.model_calls >= budget.iterations {
         exhausted("iteration_budget_exhausted", "iterations", budget.iterations)
     } else if state.model_calls >= budget.model_calls {

@@ -12,7 +12,7 @@ use trama_shared::{
     store::retry,
 };
 
-use super::{Effect, Fact, Run, Stage, Step, Task, decide, ledger};
+use super::{Effect, Fact, Run, Step, Task, decide, decide::on_context, ledger};
 use crate::{Toolbox, history, hosted, model};
 
 /// With less time than this left, a fresh worker takes the next effect.
@@ -46,7 +46,8 @@ async fn drive(ctx: Ctx, tools: Toolbox, attempt: Attempt, job: Drive) -> Result
     loop {
         let decision = decide(&driver.run.state, ctx.now());
         let is_late = attempt.deadline.is_some_and(|deadline| Instant::now() + TIME_FOR_AN_EFFECT > deadline);
-        if is_late && has_progressed && decision.effect != Effect::Finish {
+        // A run that gets somewhere has its job's attempts counted afresh, so restarts alone never park it.
+        if (is_late || attempt.number > 1) && has_progressed && decision.effect != Effect::Finish {
             driver.save(Commit::default()).await?;
             return Ok(Progress::Continue(job));
         }
@@ -89,19 +90,15 @@ impl Driver<'_> {
     }
 
     async fn gather_context(&mut self) -> Result<()> {
-        let (store, workspace, spec) = (&self.ctx.store, self.run.workspace, &self.run.state.spec);
-        let context = match &spec.task {
-            Task::React(_) => Vec::new(),
-            Task::Chat { .. } => history::context(store, workspace, &spec.session).await?,
-            Task::Answer(summons) => match hosted::context(store, workspace, summons).await? {
-                Ok(context) => context,
-                Err(failure) => {
-                    self.record([Fact::Moved(Stage::Failed), Fact::Failed(failure)]);
-                    return Ok(());
-                }
-            },
+        let (store, workspace, state) = (&self.ctx.store, self.run.workspace, &self.run.state);
+        let context = match &state.spec.task {
+            Task::React(_) => Ok(Vec::new()),
+            Task::Chat { .. } => {
+                Ok(history::context(store, workspace, &state.spec.session, state.background_bytes()).await?)
+            }
+            Task::Answer(summons) => hosted::context(store, workspace, summons, state.background_bytes()).await?,
         };
-        self.record([Fact::Moved(Stage::ContextBuilt), Fact::ContextBuilt(context)]);
+        self.record(on_context(state, context));
         Ok(())
     }
 
@@ -109,8 +106,8 @@ impl Driver<'_> {
         self.save(Commit::default()).await?;
         let state = &self.run.state;
         let name = state.spec.model.as_ref().ok_or_else(|| anyhow!("a run with no model was told to call one"))?;
-        let outcome =
-            model::complete(self.ctx, name, &state.conversation, &self.tools.definitions(state.tools())).await?;
+        let (tools, deadline) = (self.tools.definitions(state.tools()), state.react().and_then(|react| react.deadline));
+        let outcome = model::complete(self.ctx, name, &state.conversation, &tools, deadline).await?;
         self.record([outcome.map_or_else(Fact::ModelFailed, Fact::ModelAnswered)]);
         Ok(())
     }

@@ -4,11 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use trama_shared::{
-    ids::MemberId,
-    input::Line,
-    records::{credentials::Scope, summons::Summons},
-    secrets::Fingerprint,
-    settings::ModelName,
+    ids::MemberId, input::Line, principal::Proof, records::summons::Summons, secrets::Fingerprint, settings::ModelName,
     time::Time,
 };
 
@@ -47,8 +43,8 @@ pub enum Task {
 pub struct React {
     pub turns: Vec<Turn>,
     pub tools: Vec<String>,
-    /// The scope of the credential that started the run, which its tools cannot exceed.
-    pub scope: Scope,
+    /// The credential that started the run. Its tools have that one's rights, and end with it.
+    pub proof: Option<Proof>,
     pub budget: Budget,
     pub deadline: Option<Time>,
     pub input: Option<Value>,
@@ -98,6 +94,7 @@ pub enum Stage {
     ObservationRecorded,
     Verifying,
     MemorySync,
+    Recovering,
     Completed,
     Failed,
 }
@@ -109,6 +106,13 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// The provider would not take the request, which most often means that it is too long for the model.
+    pub const REFUSED: &str = "model_refused_request";
+
+    pub fn past_deadline() -> Self {
+        Self::new("deadline_exceeded", "The run passed its deadline")
+    }
+
     pub fn new(code: &str, message: impl Into<String>) -> Self {
         Self { code: code.into(), message: message.into() }
     }

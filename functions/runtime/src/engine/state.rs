@@ -3,12 +3,14 @@
 use std::collections::VecDeque;
 
 use super::{Budget, Fact, Failure, React, Spec, Stage, Task};
-use crate::model::{Reply, ToolCall, Turn, Usage};
+use crate::model::{self, Reply, ToolCall, Turn, Usage};
 
 /// What the run needs next.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Phase {
     NeedsContext,
+    /// The model refused the request, and may take it with less background.
+    NeedsLessContext(Failure),
     NeedsModel,
     AwaitsModel,
     HasReply,
@@ -25,6 +27,8 @@ pub struct State {
     pub stage: Stage,
     pub phase: Phase,
     pub conversation: Vec<Turn>,
+    /// The size of the gathered part of it.
+    pub context_bytes: usize,
     pub reply: Option<Reply>,
     pub pending_calls: VecDeque<ToolCall>,
     pub leases: u32,
@@ -43,6 +47,7 @@ impl State {
             stage: Stage::Idle,
             phase: Phase::NeedsContext,
             conversation: Vec::new(),
+            context_bytes: 0,
             reply: None,
             pending_calls: VecDeque::new(),
             leases: 0,
@@ -59,7 +64,7 @@ impl State {
             Fact::Leased => (self.leases, self.fruitless_leases) = (self.leases + 1, self.fruitless_leases + 1),
             Fact::Moved(stage) => self.stage = *stage,
             Fact::ContextBuilt(context) => {
-                self.conversation = context.clone();
+                (self.conversation, self.context_bytes) = (context.clone(), model::size(context));
                 match &self.spec.task {
                     Task::React(react) => self.conversation.extend_from_slice(&react.turns),
                     Task::Chat { message } => self.conversation.push(Turn::User(message.clone())),
@@ -73,6 +78,9 @@ impl State {
                 self.usage = self.usage.plus(reply.usage);
                 self.model_calls += 1;
                 (self.reply, self.phase, self.fruitless_leases) = (Some(reply.clone()), Phase::HasReply, 0);
+            }
+            Fact::ModelFailed(failure) if failure.code == Failure::REFUSED && self.context_bytes > 0 => {
+                self.phase = Phase::NeedsLessContext(failure.clone());
             }
             Fact::ModelFailed(failure) => self.phase = Phase::MustFail(failure.clone()),
             Fact::ToolRequested(call) => {
@@ -95,6 +103,12 @@ impl State {
         self.conversation.push(Turn::ToolResult { call, text });
         self.tool_calls += 1;
         (self.phase, self.fruitless_leases) = (Phase::AwaitsTools, 0);
+    }
+
+    /// How much of what was said before the model may be shown.
+    pub fn background_bytes(&self) -> usize {
+        const USUAL: usize = 16_000;
+        if let Phase::NeedsLessContext(_) = self.phase { USUAL.min(self.context_bytes) / 4 } else { USUAL }
     }
 
     pub fn has_ended(&self) -> bool {

@@ -1,12 +1,11 @@
 //! What a hosted agent's model is shown: its instructions, the conversation so far, and the summoning text.
 
-use std::fmt::Write;
+use std::{collections::BTreeMap, fmt::Write};
 
 use trama_channels::messages::{Feed, Message};
 use trama_shared::{
     Result,
     ids::WorkspaceId,
-    input::clip,
     log::Cursor,
     records::{summons::Summons, workspace::AgentProfile},
     secrets::redact,
@@ -14,16 +13,23 @@ use trama_shared::{
 };
 
 use super::agent_in_room;
-use crate::{engine::Failure, model::Turn};
+use crate::{
+    engine::Failure,
+    model::{Turn, excerpt},
+};
 
 const ROOM_MESSAGES: usize = 10;
 const THREAD_MESSAGES: usize = 30;
-/// In characters, for one earlier message.
-const MAX_QUOTE: usize = 4000;
-/// In bytes, for all of them. The thread comes first when they do not fit.
-const MAX_QUOTED: usize = 12_000;
+/// Less than this of a message is not worth showing.
+const LEAST_QUOTE: usize = 100;
 
-pub async fn context(store: &Store, workspace: WorkspaceId, summons: &Summons) -> Result<Result<Vec<Turn>, Failure>> {
+/// It quotes `bytes` of earlier messages at most.
+pub async fn context(
+    store: &Store,
+    workspace: WorkspaceId,
+    summons: &Summons,
+    bytes: usize,
+) -> Result<Result<Vec<Turn>, Failure>> {
     let place = summons.message.place();
     let (room_log, thread_log) = (Feed::room(place.room).log(workspace), Feed::thread(place).log(workspace));
     // A reply's context includes the post that its thread hangs from.
@@ -50,8 +56,9 @@ pub async fn context(store: &Store, workspace: WorkspaceId, summons: &Summons) -
         let _ = write!(system, "\n\n{instructions}");
     }
     // The thread as it is now, so that a run that waited its turn sees the answers before it.
-    let earlier = room.rows.iter().chain(thread.rows.iter().filter(|reply| reply.seq != place.reply));
-    let quotes = newest_that_fit(earlier.map(|entry| &entry.value));
+    let replies = thread.rows.iter().filter(|reply| reply.seq != place.reply);
+    let earlier: Vec<_> = room.rows.iter().chain(replies).map(|entry| &entry.value).collect();
+    let quotes = quote(&earlier, room.rows.len().checked_sub(1), bytes);
     if !quotes.is_empty() {
         let _ = write!(
             system,
@@ -62,17 +69,21 @@ pub async fn context(store: &Store, workspace: WorkspaceId, summons: &Summons) -
     Ok(Ok(vec![Turn::System(redact(&system).into()), Turn::User(redact(&message.value.body).into())]))
 }
 
-/// Each is one line of JSON strings, so no message can pose as another's author or as the instructions.
-fn newest_that_fit<'a>(messages: impl DoubleEndedIterator<Item = &'a Message>) -> Vec<String> {
-    let quote = |message: &Message| {
-        format!("{}: {}", to_json(&message.author_name), to_json(&clip(&redact(&message.body), MAX_QUOTE)))
-    };
-    let mut bytes = 0;
-    let fits = |quote: &String| {
-        bytes += quote.len();
-        bytes <= MAX_QUOTED
-    };
-    let mut quotes: Vec<_> = messages.rev().map(quote).take_while(fits).collect();
-    quotes.reverse();
-    quotes
+/// Shares `bytes` out, first to the message at `root`, which the summons follows, and then from the newest back.
+/// Each quote is one line of JSON strings, so no message can pose as another's author or as the instructions.
+fn quote(messages: &[&Message], root: Option<usize>, mut bytes: usize) -> Vec<String> {
+    let (mut quotes, longest) = (BTreeMap::new(), bytes / 2);
+    for n in root.into_iter().chain((0..messages.len()).rev().filter(|n| Some(*n) != root)) {
+        if bytes.min(longest) < LEAST_QUOTE {
+            break;
+        }
+        let line = format!(
+            "{}: {}",
+            to_json(&messages[n].author_name),
+            to_json(&excerpt(&redact(&messages[n].body), bytes.min(longest)))
+        );
+        bytes = bytes.saturating_sub(line.len());
+        quotes.insert(n, line);
+    }
+    quotes.into_values().collect()
 }

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use trama_shared::{
     Ctx, Error, Kind, Result,
     settings::{ModelName, Provider, Settings},
+    time::Time,
 };
 
 use crate::engine::Failure;
@@ -35,6 +36,24 @@ pub enum Turn {
         call: String,
         text: String,
     },
+}
+
+/// The bytes of text in these turns.
+pub(crate) fn size(turns: &[Turn]) -> usize {
+    let size = |(Turn::System(text)
+                | Turn::User(text)
+                | Turn::Assistant { text, .. }
+                | Turn::ToolResult { text, .. }): &Turn| text.len();
+    turns.iter().map(size).sum()
+}
+
+/// The start of `text`, in at most `bytes`, with an ellipsis where it was cut.
+pub(crate) fn excerpt(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        text.into()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(bytes.saturating_sub('…'.len_utf8()))])
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -106,13 +125,21 @@ pub(crate) async fn complete(
     model: &ModelName,
     turns: &[Turn],
     tools: &[ToolDefinition],
+    deadline: Option<Time>,
 ) -> Result<Result<Reply, Failure>> {
     let client = ctx.http_client().await?;
     let call = match model.provider {
         Provider::OpenAi => openai::complete(client, &ctx.settings, &model.name, turns, tools),
     };
-    let outcome = tokio::time::timeout(TIMEOUT, call).await;
-    let outcome =
-        outcome.unwrap_or_else(|_| Err(format!("The model did not answer within {} seconds", TIMEOUT.as_secs())));
-    Ok(outcome.map_err(|message| Failure::new("model_error", message)))
+    let time_left =
+        deadline.map(|deadline| Duration::from_millis((deadline.millis() - ctx.now().millis()).max(0) as u64));
+    let (limit, overrun) = match time_left.filter(|left| *left < TIMEOUT) {
+        Some(left) => (left, Failure::past_deadline()),
+        None => (TIMEOUT, failed(format!("The model did not answer within {} seconds", TIMEOUT.as_secs()))),
+    };
+    Ok(tokio::time::timeout(limit, call).await.unwrap_or(Err(overrun)))
+}
+
+fn failed(message: impl Into<String>) -> Failure {
+    Failure::new("model_error", message)
 }

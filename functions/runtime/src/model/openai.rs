@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use trama_shared::{input::clip, secrets::redact, settings::Settings};
 
-use super::{Reply, ToolCall, ToolDefinition, Turn, Usage};
+use super::{Reply, ToolCall, ToolDefinition, Turn, Usage, failed};
+use crate::engine::Failure;
 
 const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -18,6 +19,7 @@ const MAX_RESPONSE_BYTES: usize = 1024 * 1024;
 enum Trouble {
     Passing { message: String, retry_after: Option<Duration> },
     Final(String),
+    Refused(String),
 }
 
 pub async fn complete(
@@ -26,7 +28,7 @@ pub async fn complete(
     model: &str,
     turns: &[Turn],
     tools: &[ToolDefinition],
-) -> Result<Reply, String> {
+) -> Result<Reply, Failure> {
     let mut body = json!({"model": model, "messages": Vec::from_iter(turns.iter().map(message))});
     if !tools.is_empty() {
         body["tools"] = tools.iter().map(function).collect();
@@ -34,11 +36,12 @@ pub async fn complete(
     let mut pauses = PAUSES.into_iter();
     loop {
         match (send(client, settings, &body).await, pauses.next()) {
-            (Ok(completion), _) => return completion.into_reply(tools),
+            (Ok(completion), _) => return completion.into_reply(tools).map_err(failed),
             (Err(Trouble::Passing { retry_after, .. }), Some(pause)) if retry_after <= Some(LONGEST_PAUSE) => {
                 tokio::time::sleep(retry_after.unwrap_or(pause)).await;
             }
-            (Err(Trouble::Passing { message, .. } | Trouble::Final(message)), _) => return Err(message),
+            (Err(Trouble::Passing { message, .. } | Trouble::Final(message)), _) => return Err(failed(message)),
+            (Err(Trouble::Refused(message)), _) => return Err(Failure::new(Failure::REFUSED, message)),
         }
     }
 }
@@ -86,6 +89,7 @@ async fn send(client: &Client, settings: &Settings, body: &Value) -> Result<Comp
     let message = format!("The model server answered {status}{}", explanation(settings, status, &bytes));
     Err(match status.as_u16() {
         408 | 409 | 429 | 500.. => Trouble::Passing { message, retry_after: retry_after.map(Duration::from_secs) },
+        400 | 413 | 422 => Trouble::Refused(message),
         _ => Trouble::Final(message),
     })
 }

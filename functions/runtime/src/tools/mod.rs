@@ -9,8 +9,7 @@ use trama_shared::{
     Ctx, Error, Result,
     input::clip,
     operation::{Call, Operation},
-    principal::{Principal, Proof},
-    records::credentials::Scope,
+    principal::Principal,
     secrets::redact,
 };
 
@@ -65,13 +64,12 @@ impl Toolbox {
 
     /// The inner error is the tool's refusal, which the model is told. The outer one is worth a retry.
     pub(crate) async fn call(&self, ctx: &Ctx, run: &Run, call: &ToolCall) -> Result<Result<String, Failure>> {
-        let scope = run.state.react().map_or(Scope::Read, |react| react.scope);
         let request = Call {
-            proof: Some(Proof::of_run(run.workspace, run.state.spec.user, run.id, scope)),
+            proof: run.state.react().and_then(|react| react.proof.clone()),
             input: call.input().unwrap_or_default(),
             client: Some("an agent run".into()),
             // The call's place in the run, so that repeating it after a crash replays its receipt.
-            retry_key: Some(run.state.tool_calls.to_string()),
+            retry_key: Some(format!("run:{}:{}", run.id, run.state.tool_calls)),
         };
         match async { self.find(&call.name)?.operation.call(ctx, request).await }.await {
             Ok(reply) => Ok(Ok(clip(&redact(&reply.data()), MAX_OUTPUT))),

@@ -145,7 +145,8 @@ async fn page(ctx: &Ctx, who: &Principal, session: &Session, after: u64, limit: 
     let mut commands: Vec<_> = rows.into_iter().map(|row| CommandView::new(session, row.data)).collect();
     // Only the first unfinished command can have a job, and the job knows how it is going.
     if let Some(current) = commands.iter_mut().find(|command| command.completed_at.is_none())
-        && let Some(job) = ctx.store.get(job::Record::key(Drive { run: current.target_run_id }.id())).await?
+        && let Some(job) =
+            ctx.store.get(job::Record::key(who.workspace.id, Drive { run: current.target_run_id }.id())).await?
     {
         current.attempts = job.attempts;
         current.status = match job.state {

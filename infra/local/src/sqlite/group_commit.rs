@@ -68,7 +68,14 @@ impl GroupCommit {
     }
 
     pub fn read<T>(&self, action: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> rusqlite::Result<T> {
-        action(&self.connection.lock())
+        let connection = self.connection.lock();
+        let was_in_group = !connection.is_autocommit();
+        // Some errors make SQLite roll back the open transaction, even in a read.
+        action(&connection).inspect_err(|error| {
+            if was_in_group && connection.is_autocommit() {
+                self.fail(error);
+            }
+        })
     }
 
     /// Adds `action` to the open group. It says whether it changed anything.

@@ -64,6 +64,10 @@ impl SqliteTable {
     }
 }
 
+fn address(row: &Row) -> rusqlite::Result<Address> {
+    Ok(Address { partition: row.get(0)?, sort: row.get(1)? })
+}
+
 /// From the columns `sk, v, blob, d`.
 fn item(partition: &str, row: &Row) -> rusqlite::Result<Item> {
     let body = match row.get(2)? {
@@ -155,15 +159,21 @@ impl Table for SqliteTable {
         let found = self.0.read(|sql| {
             let mut select =
                 sql.prepare_cached("SELECT pk, sk FROM items WHERE shard = ? AND due <= ? ORDER BY due")?;
-            select
-                .query_map(params![shard, time.millis()], |row| {
-                    Ok(Address { partition: row.get(0)?, sort: row.get(1)? })
-                })?
-                .take(limit)
-                .collect()
+            select.query_map(params![shard, time.millis()], address)?.take(limit).collect()
         });
         call.finish(Use::Read, || capacity::OF_INDEX_PAGE);
         found.map_err(unavailable)
+    }
+
+    async fn scan(&self, beyond: Option<&Address>, limit: usize) -> Result<(Vec<Address>, bool)> {
+        let start = beyond.map_or(["", ""], |address| [&address.partition, &address.sort]);
+        let found: rusqlite::Result<Vec<_>> = self.0.read(|sql| {
+            let mut select = sql.prepare_cached("SELECT pk, sk FROM items WHERE (pk, sk) > (?, ?) ORDER BY pk, sk")?;
+            select.query_map(start, address)?.take(limit).collect()
+        });
+        let found = found.map_err(unavailable)?;
+        let more = found.len() == limit;
+        Ok((found, more))
     }
 
     async fn commit(&self, writes: &[Write]) -> Result<()> {

@@ -121,6 +121,15 @@ impl Table for DynamoTable {
         }
     }
 
+    async fn scan(&self, beyond: Option<&Address>, limit: usize) -> Result<(Vec<Address>, bool)> {
+        let request = self.client.scan().table_name(&self.name).projection_expression("pk, sk").consistent_read(true);
+        let request =
+            request.limit(limit.try_into().unwrap_or(i32::MAX)).set_exclusive_start_key(beyond.map(item::key));
+        let page = request.send().await.map_err(unavailable)?;
+        let addresses = page.items.into_iter().flatten().map(item::address).collect::<anyhow::Result<_>>()?;
+        Ok((addresses, page.last_evaluated_key.is_some()))
+    }
+
     async fn commit(&self, writes: &[Write]) -> Result<()> {
         self.write(writes).await
     }

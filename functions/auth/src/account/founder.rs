@@ -15,17 +15,16 @@ use trama_shared::{
     },
     secrets::Fingerprint,
     settings::Variables,
-    store::{Key, Row, Write},
+    store::{Key, Row, Store, Write},
 };
 
-use crate::{
-    accounts::{Account, Email, Username},
-    connections,
-    logins::{SignedIn, sign_in},
-    passwords::NewPassword,
-    registration::Applicant,
-    workspaces,
+use super::{
+    Account, Email, Username, already_taken,
+    hashing::NewPassword,
+    logins::{self, SignedIn, sign_in},
+    registration::{Applicant, first_workspace},
 };
+use crate::{credentials::connections, workspace};
 
 const STAND_IN_USERNAME: &str = "owner";
 
@@ -36,7 +35,8 @@ pub fn operations() -> Vec<Operation> {
             "Become the deployment's first owner, with the operator's set-up token. It works once.",
             set_up,
         )
-        .route(Route::runtime(Method::Post, "/api/v1/auth/setup").status(201)),
+        .route(Route::runtime(Method::Post, "/api/v1/auth/setup").status(201))
+        .shown_once(logins::SECRETS),
     ]
 }
 
@@ -52,10 +52,11 @@ impl Founder {
     fn key() -> Key<Founder> {
         Key::alone("founder".into())
     }
+}
 
-    fn of(account: &Account, is_set_up: bool) -> Self {
-        Self { account: account.id, workspace: account.first_workspace, is_set_up }
-    }
+/// The operator's own workspace.
+pub async fn workspace(store: &Store) -> Result<Option<WorkspaceId>> {
+    Ok(store.get(Founder::key()).await?.map(|founder| founder.workspace))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -83,50 +84,62 @@ async fn set_up(ctx: Ctx, _: Anyone, input: SetUp) -> Result<Change<SignedIn>> {
         return Err(Error::conflict("This deployment is already set up; sign in instead").code("USER_EXISTS"));
     }
     let applicant = Applicant { email, username, password, display_name };
-    let (account, writes) = install(&ctx, founder, applicant, workspace.map(Into::into)).await?;
-    sign_in(&ctx, account, Role::Owner, Commit::of(writes))
+    let (account, workspace, writes) = install(&ctx, founder, applicant, workspace.map(Into::into)).await?;
+    sign_in(&ctx, account, (workspace, Role::Owner), Commit::of(writes))
 }
 
+/// The address counts as verified, since the operator gave it.
 async fn install(
     ctx: &Ctx,
     stand_in: Option<Row<Founder>>,
     applicant: Applicant,
     name: Option<String>,
-) -> Result<(Account, Vec<Write>)> {
-    let (account, mut writes) = match &stand_in {
-        Some(stand_in) => take_over(ctx, stand_in, applicant, name).await?,
-        None => applicant.found(ctx, name).await?,
+) -> Result<(Account, WorkspaceId, Vec<Write>)> {
+    let id = stand_in.as_ref().map_or_else(|| MemberId(ids::random()), |stand_in| stand_in.account);
+    let (mut account, mut writes) = applicant.into_account(ctx, id).await?;
+    account.is_verified = true;
+    let workspace = match take_over(&ctx.store, stand_in.as_deref(), &account, &name).await? {
+        Some((workspace, renaming)) => {
+            writes.extend(renaming);
+            workspace
+        }
+        None => {
+            let workspace = first_workspace(&account, name);
+            writes.extend(workspace::found(&workspace, &account.as_member(Role::Owner), ctx.now()));
+            workspace.id
+        }
     };
-    writes.push(Write::save(Founder::key(), stand_in.as_ref(), &Founder::of(&account, true)));
-    Ok((account, writes))
+    let founder = Founder { account: id, workspace, is_set_up: true };
+    writes.extend([
+        Write::overwrite(Account::key(id), &account),
+        Write::save(Founder::key(), stand_in.as_ref(), &founder),
+    ]);
+    Ok((account, workspace, writes))
 }
 
-/// Gives the stand-in a name and a password. Its ids stay, and so does all that it has done.
+/// Gives the stand-in the account's names, if it is still in its workspace. All that it has done stays.
 async fn take_over(
-    ctx: &Ctx,
-    stand_in: &Founder,
-    applicant: Applicant,
-    name: Option<String>,
-) -> Result<(Account, Vec<Write>)> {
-    let workspace = stand_in.workspace;
-    let is_renamed = !applicant.username.0.eq_ignore_ascii_case(STAND_IN_USERNAME);
-    if is_renamed {
-        applicant.check_handle(ctx, workspace).await?;
+    store: &Store,
+    stand_in: Option<&Founder>,
+    account: &Account,
+    name: &Option<String>,
+) -> Result<Option<(WorkspaceId, Vec<Write>)>> {
+    let Some(id) = stand_in.map(|stand_in| stand_in.workspace) else { return Ok(None) };
+    let (Some(workspace), Some(old)) =
+        (store.get(Workspace::key(id)).await?, store.get(Member::key(id, account.id)).await?)
+    else {
+        return Ok(None);
+    };
+    let member = Member { tenure: old.tenure, ..account.as_member(old.role) };
+    let mut writes = vec![Write::replace(&old, &member)];
+    if member.handle != old.handle {
+        if !workspace::is_free(store, id, &member.handle).await? {
+            return Err(already_taken("username"));
+        }
+        writes.extend([Write::discard(Handle::key(id, &old.handle)), workspace::claim_handle(id, &member)]);
     }
-    let (account, mut writes) = applicant.into_account(ctx, stand_in.account, workspace).await?;
-    let member = account.as_member(Role::Owner);
-    writes.extend([
-        Write::overwrite(Account::key(account.id), &account),
-        Write::overwrite(Member::key(workspace, member.id), &member),
-    ]);
-    if is_renamed {
-        writes.extend([
-            Write::discard(Handle::key(workspace, STAND_IN_USERNAME)),
-            workspaces::claim_handle(workspace, &member),
-        ]);
-    }
-    writes.extend(name.map(|name| Write::overwrite(Workspace::key(workspace), &Workspace { id: workspace, name })));
-    Ok((account, writes))
+    writes.extend(name.clone().map(|name| Write::replace(&workspace, &Workspace { name, ..workspace.data.clone() })));
+    Ok(Some((id, writes)))
 }
 
 /// What a server has to tell its operator as it starts.
@@ -143,9 +156,9 @@ pub async fn prepare_first_owner(ctx: &Ctx, variables: &Variables) -> Result<Wel
         return Ok(Welcome::SetUp);
     }
     let (writes, welcome) = match applicant_in(variables)? {
-        Some(applicant) => (install(ctx, founder, applicant, None).await?.1, Welcome::SetUp),
+        Some(applicant) => (install(ctx, founder, applicant, None).await?.2, Welcome::SetUp),
         None if founder.is_some() => (Vec::new(), Welcome::AwaitingSetUp(None)),
-        None => stand_in(ctx),
+        None => stand_in(ctx).await?,
     };
     ctx.store.commit(writes).await?;
     ctx.store.settle().await?;
@@ -163,7 +176,7 @@ fn applicant_in(variables: &Variables) -> Result<Option<Applicant>> {
     let email = Email::try_from(email).map_err(|problem| Error::invalid_field(EMAIL, problem))?;
     let password = password.try_into().map_err(|problem| Error::invalid_field(PASSWORD, problem))?;
     let mailbox: String = email.0.chars().take_while(|c| *c != '@').filter(char::is_ascii_alphanumeric).collect();
-    let username = Username::try_from(mailbox).ok().filter(|name| !workspaces::is_reserved(&name.0));
+    let username = Username::try_from(mailbox).ok().filter(|name| !workspace::is_reserved(&name.0));
     Ok(Some(Applicant {
         email,
         password,
@@ -172,24 +185,22 @@ fn applicant_in(variables: &Variables) -> Result<Option<Applicant>> {
     }))
 }
 
-fn stand_in(ctx: &Ctx) -> (Vec<Write>, Welcome) {
-    let (workspace, now) = (Workspace { id: WorkspaceId(ids::random()), name: "My workspace".into() }, ctx.now());
-    let account = Account {
-        id: MemberId(ids::random()),
-        email: format!("{STAND_IN_USERNAME}@localhost"),
-        username: STAND_IN_USERNAME.into(),
-        display_name: "Owner".into(),
-        password_hash: None,
-        first_workspace: workspace.id,
-        created_at: now,
-        updated_at: now,
-    };
-    let (_, token, connection) = connections::mint(ctx, workspace.id, account.id, "First start".into(), Scope::Admin);
-    let mut writes = workspaces::found(&workspace, &account.as_member(Role::Owner));
+async fn stand_in(ctx: &Ctx) -> Result<(Vec<Write>, Welcome)> {
+    let account = Account::new(
+        MemberId(ids::random()),
+        format!("{STAND_IN_USERNAME}@localhost"),
+        STAND_IN_USERNAME.into(),
+        ctx.now(),
+    );
+    let (workspace, owner) = (Workspace::new("My workspace".into(), account.id), account.as_member(Role::Owner));
+    let (token, connection) =
+        connections::personal(workspace.id, &owner, "First start".into(), Scope::Admin).mint(ctx).await?;
+    let founder = Founder { account: account.id, workspace: workspace.id, is_set_up: false };
+    let mut writes = workspace::found(&workspace, &owner, ctx.now());
     writes.extend([
         connection,
         Write::create(Account::key(account.id), &account),
-        Write::create(Founder::key(), &Founder::of(&account, false)),
+        Write::create(Founder::key(), &founder),
     ]);
-    (writes, Welcome::AwaitingSetUp(Some(token)))
+    Ok((writes, Welcome::AwaitingSetUp(Some(token))))
 }

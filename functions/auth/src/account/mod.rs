@@ -1,50 +1,67 @@
 //! A person's account, which can outlive any one workspace.
 
+pub mod founder;
+mod hashing;
+pub mod letters;
+mod logins;
+mod profile;
+mod recovery;
+mod registration;
+
 use email_address::{EmailAddress, Options};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use trama_shared::{
     Ctx, Error, Result,
-    ids::{MemberId, WorkspaceId},
-    input::Nothing,
-    operation::{Method, Operation, Route},
-    principal::Caller,
-    records::workspace::{Member, MemberKind, Role},
+    ids::MemberId,
+    operation::{Operation, Preload},
+    principal::Bearer,
+    records::{
+        credentials::Epoch,
+        workspace::{Member, MemberKind, Role},
+    },
     schema,
-    store::{Key, Store, Write},
+    store::{Key, Row, Store, Write},
     time::Time,
 };
 
 pub fn operations() -> Vec<Operation> {
-    vec![
-        Operation::read("get_account", "The caller's account.", get_account)
-            .route(Route::runtime(Method::Get, "/api/v1/auth/me"))
-            .preload(|proof, _| vec![Account::key(proof.member).address]),
-    ]
+    let groups = [
+        founder::operations(),
+        logins::operations(),
+        profile::operations(),
+        recovery::operations(),
+        registration::operations(),
+    ];
+    groups.into_iter().flatten().collect()
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Account {
     pub id: MemberId,
     pub email: String,
-    pub username: String,
-    pub display_name: String,
+    is_verified: bool,
+    username: String,
+    display_name: String,
     /// In PHC form. The first owner has none until set-up.
-    pub password_hash: Option<String>,
-    /// Where its JWTs act unless a request names another workspace.
-    pub first_workspace: WorkspaceId,
-    pub created_at: Time,
-    pub updated_at: Time,
+    password_hash: Option<String>,
+    /// The same as its [`Epoch`] item, which is what each request reads.
+    epoch: Epoch,
+    preferences: Map<String, Value>,
+    last_login_at: Option<Time>,
+    created_at: Time,
+    updated_at: Time,
 }
 
 /// Makes an address or a username unique, and leads from it to the account.
 #[derive(Serialize, Deserialize)]
-pub struct Claimed {
-    pub account: MemberId,
+struct Claimed {
+    account: MemberId,
 }
 
 impl Claimed {
-    pub fn email(email: &str) -> Key<Claimed> {
+    fn email(email: &str) -> Key<Claimed> {
         Key::alone(format!("email#{email}"))
     }
 
@@ -58,12 +75,42 @@ pub fn already_taken(what: &str) -> Error {
 }
 
 impl Account {
-    pub fn key(id: MemberId) -> Key<Account> {
+    pub const OF_CALLER: Preload = |proof, _| vec![Account::key(proof.member).address];
+
+    fn new(id: MemberId, email: String, username: String, now: Time) -> Self {
+        Self {
+            id,
+            email,
+            is_verified: false,
+            display_name: username.clone(),
+            username,
+            password_hash: None,
+            epoch: Epoch::default(),
+            preferences: Map::new(),
+            last_login_at: None,
+            created_at: now,
+            updated_at: now,
+        }
+    }
+
+    fn key(id: MemberId) -> Key<Account> {
         Key::alone(format!("account#{id}"))
     }
 
+    pub async fn of(ctx: &Ctx, who: &Bearer) -> Result<Row<Account>> {
+        let key = Self::key(who.proof.member);
+        who.read(ctx, [key.address.clone()]).await?.get(key)?.ok_or_else(|| Error::not_found("Account"))
+    }
+
+    async fn by_email(store: &Store, email: &str) -> Result<Option<Row<Account>>> {
+        match store.get(Claimed::email(email)).await? {
+            Some(claimed) => store.get(Self::key(claimed.account)).await,
+            None => Ok(None),
+        }
+    }
+
     /// The writes that reserve its address and username, if both are free.
-    pub async fn claim_names(&self, store: &Store) -> Result<[Write; 2]> {
+    async fn claim_names(&self, store: &Store) -> Result<[Write; 2]> {
         let names = [("e-mail address", Claimed::email(&self.email)), ("username", Claimed::username(&self.username))];
         let items = store.get_all(names.each_ref().map(|(_, key)| key.address.clone())).await?;
         for (what, key) in &names {
@@ -75,21 +122,22 @@ impl Account {
     }
 
     pub fn as_member(&self, role: Role) -> Member {
-        let (name, handle) = (self.display_name.clone(), self.username.to_lowercase());
-        Member { id: self.id, kind: MemberKind::Person, name, handle, role, hosted: false }
+        Member::new(self.id, MemberKind::Person, self.display_name.clone(), self.username.to_lowercase(), role)
     }
 
-    pub fn view(self, role: Role) -> User {
-        let Account { id, email, username, display_name, created_at, updated_at, .. } = self;
+    fn view(self, role: Role) -> User {
         User {
-            id,
-            email,
-            username,
-            display_name,
+            id: self.id,
+            email: self.email,
+            email_verified: self.is_verified,
+            username: self.username,
+            display_name: self.display_name,
             is_active: true,
             is_admin: role >= Role::Admin,
-            created_at,
-            updated_at,
+            preferences: self.preferences,
+            last_login_at: self.last_login_at,
+            created_at: self.created_at,
+            updated_at: self.updated_at,
         }
     }
 }
@@ -100,19 +148,17 @@ pub struct User {
     #[serde(rename = "_id")]
     id: MemberId,
     email: String,
+    email_verified: bool,
     username: String,
     display_name: String,
     is_active: bool,
     /// Whether they are an owner or admin of the workspace in use.
     is_admin: bool,
+    preferences: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_login_at: Option<Time>,
     created_at: Time,
     updated_at: Time,
-}
-
-async fn get_account(ctx: Ctx, who: Caller, _: Nothing) -> Result<User> {
-    let key = Account::key(who.member.id);
-    let account = who.read(&ctx, [key.address.clone()]).await?.get(key)?;
-    Ok(account.ok_or_else(|| Error::not_found("Account"))?.data.view(who.member.role))
 }
 
 /// An e-mail address, in lower case.

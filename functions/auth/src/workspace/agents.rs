@@ -1,0 +1,274 @@
+//! Agents as members. Trama runs a hosted one; an external one connects with a token of its own.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use trama_shared::{
+    Commit, Ctx, Error, Result,
+    ids::{self, MemberId, Tenure},
+    input::{Line, Patch, Text},
+    operation::{Change, Done, Operation},
+    principal::{Caller, Principal},
+    records::{
+        credentials::Scope,
+        workspace::{AgentProfile, Handle, Member, MemberKind, Role},
+    },
+    schema,
+    settings::ModelName,
+    store::{Row, Write},
+};
+
+use super::{admit_agent, claim_handle, dismiss, is_free};
+
+pub fn operations() -> Vec<Operation> {
+    let managed =
+        |operation: Operation| operation.action().not_for_guests().audit("agent", &["agentId", "kind", "ownerId"]);
+    vec![
+        managed(Operation::write("create_agent", "Add an agent, which the caller then owns.", create)),
+        Operation::read("get_agent", "An agent's settings, for its owner or an admin.", get).action().not_for_guests(),
+        managed(Operation::write("update_agent", "Change an agent, as its owner or an admin.", update)),
+        managed(Operation::write(
+            "archive_agent",
+            "Take an agent out of every room, and suspend its tokens.",
+            |ctx, who, agent| set_archived(ctx, who, agent, true),
+        )),
+        managed(Operation::write(
+            "restore_agent",
+            "Bring an archived agent back, with its rooms and tokens.",
+            |ctx, who, agent| set_archived(ctx, who, agent, false),
+        )),
+        managed(Operation::write(
+            "cleanup_agent",
+            "Delete an archived agent for good, and free its handle. Its messages stay.",
+            clean_up,
+        ))
+        .destructive()
+        .confirm("delete agent permanently"),
+    ]
+}
+
+pub fn new_agent(name: String, handle: String, owner: MemberId) -> Member {
+    Member { owner: Some(owner), ..Member::new(MemberId(ids::random()), MemberKind::Agent, name, handle, Role::Member) }
+}
+
+/// A guest is shown no agent here, since they see only those in their rooms.
+pub async fn find(ctx: &Ctx, who: &Principal, id: MemberId) -> Result<Row<Member>> {
+    let found = ctx.store.get(Member::key(who.workspace.id, id)).await?;
+    found
+        .filter(|member| member.kind == MemberKind::Agent && who.member.role > Role::Guest)
+        .ok_or_else(|| Error::not_found("Agent"))
+}
+
+fn acts_as_admin(who: &Principal) -> bool {
+    who.member.role >= Role::Admin && who.scope() == Scope::Admin
+}
+
+async fn managed(ctx: &Ctx, who: &Principal, id: MemberId) -> Result<Row<Member>> {
+    let agent = find(ctx, who, id).await?;
+    match agent.owner == Some(who.member.id) || acts_as_admin(who) {
+        true => Ok(agent),
+        false => Err(Error::forbidden("This needs the agent's owner, or an admin with the scope \"workspace:admin\"")),
+    }
+}
+
+/// The agent, if the caller may manage it, or without one the caller.
+pub async fn self_or_managed(ctx: &Ctx, who: &Principal, agent: Option<MemberId>) -> Result<Member> {
+    match agent {
+        Some(id) => Ok(managed(ctx, who, id).await?.data),
+        None => Ok(who.member.clone()),
+    }
+}
+
+/// An emoji, or the address of a picture. Trama never fetches it.
+#[derive(Deserialize)]
+#[serde(try_from = "Line<500>")]
+struct Avatar(String);
+schema!(for Avatar: {"type": "string", "maxLength": 500, "description": "An emoji, or an https:// URL."});
+
+impl TryFrom<Line<500>> for Avatar {
+    type Error = &'static str;
+
+    fn try_from(text: Line<500>) -> Result<Self, Self::Error> {
+        let is_url = text.starts_with("https://") && !text.contains([' ', '"', '<', '>']);
+        let is_glyph = text.chars().count() <= 10 && !text.contains(|c: char| c.is_ascii() || c.is_alphabetic());
+        (is_url || is_glyph).then(|| Self(text.into())).ok_or("must be an emoji, or an https:// URL")
+    }
+}
+
+impl From<Avatar> for String {
+    fn from(avatar: Avatar) -> String {
+        avatar.0
+    }
+}
+
+type Name = Line<{ Handle::MAX_LENGTH }>;
+type Instructions = Text<20_000>;
+
+fn handle_for(name: &str) -> Result<String> {
+    let name = name.to_lowercase();
+    let words: Vec<_> = name.split(|c| !Handle::is_letter(c)).filter(|word| !word.is_empty()).collect();
+    let unmentionable =
+        || Error::invalid_field("name", "needs a word in an alphabet such as Latin, to be mentioned by");
+    (!words.is_empty()).then(|| words.join("-")).ok_or_else(unmentionable)
+}
+
+async fn check_free(ctx: &Ctx, who: &Principal, handle: &str) -> Result<()> {
+    let is_free = is_free(&ctx.store, who.workspace.id, handle).await?;
+    if is_free { Ok(()) } else { Err(Error::conflict(format!("The handle @{handle} is already taken"))) }
+}
+
+/// Applies what only a hosted agent has.
+fn configure(
+    who: &Principal,
+    agent: &Member,
+    profile: &mut AgentProfile,
+    instructions: Patch<Instructions>,
+    model: Patch<Line<200>>,
+) -> Result<()> {
+    if !agent.hosted && (instructions.is_set() || model.is_set()) {
+        return Err(Error::invalid("An external agent brings its own instructions and model"));
+    }
+    instructions.apply(&mut profile.instructions);
+    if model.is_set() && !acts_as_admin(who) {
+        return Err(Error::forbidden("Choosing a model needs an admin with the scope \"workspace:admin\""));
+    }
+    let mut name = profile.model.as_ref().map(ModelName::to_string);
+    model.apply(&mut name);
+    profile.model =
+        name.map(|name| name.parse()).transpose().map_err(|problem| Error::invalid_field("model", problem))?;
+    Ok(())
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum AgentKind {
+    Hosted,
+    External,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct AgentView {
+    agent_id: MemberId,
+    name: String,
+    handle: String,
+    kind: AgentKind,
+    owner_id: Option<MemberId>,
+    avatar: Option<String>,
+    archived: bool,
+    instructions: Option<String>,
+    model: Option<String>,
+}
+
+fn view(agent: Member, profile: AgentProfile) -> AgentView {
+    AgentView {
+        agent_id: agent.id,
+        name: agent.name,
+        handle: agent.handle,
+        kind: if agent.hosted { AgentKind::Hosted } else { AgentKind::External },
+        owner_id: agent.owner,
+        avatar: agent.avatar,
+        archived: agent.is_archived,
+        instructions: profile.instructions,
+        model: profile.model.map(|model| model.to_string()),
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Create {
+    /// Its handle is this in lower case, with hyphens between the words.
+    name: Name,
+    kind: AgentKind,
+    avatar: Option<Avatar>,
+    #[serde(default)]
+    instructions: Patch<Instructions>,
+    /// `provider/name`, which only an admin may choose. Without it, the deployment's default.
+    #[serde(default)]
+    model: Patch<Line<200>>,
+}
+
+async fn create(ctx: Ctx, who: Caller, input: Create) -> Result<Change<AgentView>> {
+    let handle = handle_for(&input.name)?;
+    check_free(&ctx, &who, &handle).await?;
+    let (hosted, avatar, mut profile) =
+        (input.kind == AgentKind::Hosted, input.avatar.map(Into::into), AgentProfile::default());
+    let agent = Member { hosted, avatar, ..new_agent(input.name.into(), handle, who.member.id) };
+    configure(&who, &agent, &mut profile, input.instructions, input.model)?;
+    Ok(Change { commit: Commit::of(admit_agent(who.workspace.id, &agent, &profile)), output: view(agent, profile) })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct AnAgent {
+    agent_id: MemberId,
+}
+
+async fn profile(ctx: &Ctx, who: &Principal, agent: &Member) -> Result<Row<AgentProfile>> {
+    ctx.store.get(AgentProfile::key(who.workspace.id, agent.id)).await?.ok_or_else(|| Error::not_found("Agent"))
+}
+
+async fn get(ctx: Ctx, who: Caller, input: AnAgent) -> Result<AgentView> {
+    let agent = managed(&ctx, &who, input.agent_id).await?.data;
+    let profile = profile(&ctx, &who, &agent).await?.data;
+    Ok(view(agent, profile))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Update {
+    agent_id: MemberId,
+    /// Its handle changes with it.
+    name: Option<Name>,
+    #[serde(default)]
+    avatar: Patch<Avatar>,
+    #[serde(default)]
+    instructions: Patch<Instructions>,
+    #[serde(default)]
+    model: Patch<Line<200>>,
+    /// An external agent that changes hands loses its tokens and leaves its private rooms.
+    owner_id: Option<MemberId>,
+}
+
+async fn update(ctx: Ctx, who: Caller, input: Update) -> Result<Change<AgentView>> {
+    let (workspace, row) = (who.workspace.id, managed(&ctx, &who, input.agent_id).await?);
+    let (profile_row, mut commit) = (profile(&ctx, &who, &row).await?, Commit::default());
+    let (mut agent, mut profile) = (row.data.clone(), profile_row.data.clone());
+    if let Some(name) = input.name {
+        (agent.handle, agent.name) = (handle_for(&name)?, name.into());
+    }
+    if agent.handle != row.handle {
+        check_free(&ctx, &who, &agent.handle).await?;
+        commit = Commit::of([Write::discard(Handle::key(workspace, &row.handle)), claim_handle(workspace, &agent)]);
+    }
+    if let Some(id) = input.owner_id.filter(|id| Some(*id) != agent.owner) {
+        let owner = Member::find(&ctx.store, workspace, id)
+            .await?
+            .filter(|owner| owner.kind == MemberKind::Person && owner.role > Role::Guest);
+        agent.owner = Some(
+            owner
+                .ok_or_else(|| Error::invalid_field("ownerId", "must be a person in this workspace, and no guest"))?
+                .id,
+        );
+        agent.tenure = if agent.hosted { agent.tenure } else { Tenure(ids::random()) };
+    }
+    input.avatar.apply(&mut agent.avatar);
+    configure(&who, &agent, &mut profile, input.instructions, input.model)?;
+    commit.merge(Commit::of([Write::replace(&row, &agent), Write::replace(&profile_row, &profile)]));
+    Ok(Change { output: view(agent, profile), commit })
+}
+
+async fn set_archived(ctx: Ctx, who: Caller, input: AnAgent, is_archived: bool) -> Result<Change<Done>> {
+    let agent = managed(&ctx, &who, input.agent_id).await?;
+    Ok(Change {
+        output: Done {},
+        commit: Commit::of([Write::replace(&agent, &Member { is_archived, ..agent.data.clone() })]),
+    })
+}
+
+async fn clean_up(ctx: Ctx, who: Caller, input: AnAgent) -> Result<Change<Done>> {
+    let agent = managed(&ctx, &who, input.agent_id).await?;
+    if !agent.is_archived {
+        return Err(Error::conflict("Archive the agent first"));
+    }
+    Ok(Change { output: Done {}, commit: Commit::of(dismiss(who.workspace.id, &agent)) })
+}

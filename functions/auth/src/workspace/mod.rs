@@ -1,0 +1,103 @@
+//! Workspaces, and the writes by which members come and go.
+
+pub mod agents;
+mod delegates;
+pub mod deletion;
+pub mod invitations;
+mod members;
+mod records;
+mod settings;
+
+use trama_shared::{
+    Ctx, Error, Result,
+    ids::{RoomId, WorkspaceId},
+    operation::Operation,
+    principal::Principal,
+    records::{
+        rooms::{Room, Visibility},
+        workspace::{Affiliation, AgentProfile, BROADCASTS, Handle, Member, MemberKind, Workspace},
+    },
+    store::{Row, Store, Write},
+    time::Time,
+};
+
+const FIRST_AGENT: &str = "scout";
+const FIRST_ROOM: &str = "general";
+/// The confirmation of any change in who owns a workspace.
+const OWNERSHIP_PHRASE: &str = "change workspace ownership";
+
+pub fn operations() -> Vec<Operation> {
+    let groups = [
+        agents::operations(),
+        delegates::operations(),
+        deletion::operations(),
+        invitations::operations(),
+        members::operations(),
+        records::operations(),
+        settings::operations(),
+    ];
+    groups.into_iter().flatten().collect()
+}
+
+/// Whether a handle means something else in a new workspace, so that no person can have it.
+pub fn is_reserved(handle: &str) -> bool {
+    handle == FIRST_AGENT || BROADCASTS.contains(&handle)
+}
+
+pub async fn is_free(store: &Store, workspace: WorkspaceId, handle: &str) -> Result<bool> {
+    Ok(!BROADCASTS.contains(&handle) && store.get(Handle::key(workspace, handle)).await?.is_none())
+}
+
+pub fn claim_handle(workspace: WorkspaceId, member: &Member) -> Write {
+    Write::create(Handle::key(workspace, &member.handle), &Handle { member: member.id })
+}
+
+fn admit_person(workspace: WorkspaceId, person: &Member, now: Time) -> [Write; 3] {
+    admit(
+        workspace,
+        person,
+        Write::overwrite(Affiliation::of(person.id).key(workspace), &Affiliation { workspace, since: now }),
+    )
+}
+
+fn admit_agent(workspace: WorkspaceId, agent: &Member, profile: &AgentProfile) -> [Write; 3] {
+    admit(workspace, agent, Write::create(AgentProfile::key(workspace, agent.id), profile))
+}
+
+fn admit(workspace: WorkspaceId, member: &Member, of_its_kind: Write) -> [Write; 3] {
+    [Write::create(Member::key(workspace, member.id), member), claim_handle(workspace, member), of_its_kind]
+}
+
+/// Their tokens and seats stay behind, and are void: a member who returns begins a new tenure.
+fn dismiss(workspace: WorkspaceId, member: &Row<Member>) -> [Write; 3] {
+    let of_its_kind = match member.kind {
+        MemberKind::Person => Write::discard(Affiliation::of(member.id).key(workspace)),
+        MemberKind::Agent => Write::discard(AgentProfile::key(workspace, member.id)),
+    };
+    [Write::delete(member), Write::discard(Handle::key(workspace, &member.handle)), of_its_kind]
+}
+
+/// A new workspace with its owner, a room and an agent.
+pub fn found(workspace: &Workspace, owner: &Member, now: Time) -> Vec<Write> {
+    let scout = Member { hosted: true, ..agents::new_agent("Scout".into(), FIRST_AGENT.into(), owner.id) };
+    let mut writes =
+        Room { id: RoomId::random(), name: FIRST_ROOM.into(), visibility: Visibility::Public }.create(workspace.id);
+    writes.push(Write::create(Workspace::key(workspace.id), workspace));
+    writes.extend(admit_person(workspace.id, owner, now));
+    writes.extend(admit_agent(workspace.id, &scout, &AgentProfile::default()));
+    writes
+}
+
+/// The caller's workspace as it was when their role was checked, so that a write to it fails if either has changed.
+async fn row(ctx: &Ctx, who: &Principal) -> Result<Row<Workspace>> {
+    let key = Workspace::key(who.workspace.id);
+    who.read(ctx, [key.address.clone()]).await?.get(key)?.ok_or_else(|| Error::not_found("Workspace"))
+}
+
+/// Refuses an account that is in too many workspaces to join another.
+async fn check_room_for_another(store: &Store, person: &Member) -> Result<()> {
+    match Affiliation::all(store, person.id).await?.len() < Affiliation::MAX {
+        true => Ok(()),
+        false => Err(Error::conflict(format!("An account can be in {} workspaces at most", Affiliation::MAX))),
+    }
+}

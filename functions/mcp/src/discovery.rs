@@ -1,0 +1,135 @@
+//! Where a newcomer, person or program, finds the API.
+
+use axum::{
+    Router,
+    http::{HeaderMap, header},
+    response::{IntoResponse, Redirect},
+    routing::get,
+};
+use pulldown_cmark::{Options, Parser};
+use schemars::JsonSchema;
+use serde::Serialize;
+use trama_shared::{
+    Ctx, Error, Kind, Result,
+    http::{Page, response},
+    input::Nothing,
+    operation::{Anyone, Api, Method, Operation, Route},
+};
+
+use crate::{catalogue, server};
+
+/// Where the runtime API's clients look for the route index.
+pub const OLD_INDEX: &str = "/api/v1/docs";
+const GUIDE: &str = include_str!("../../../docs/api.md");
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        Operation::read("discover", "Where each way into Trama is.", discover)
+            .route(Route::workspace(Method::Get, "/api")),
+        Operation::read("list_routes", "Every route, with a line about it.", |_, _: Anyone, _: Nothing| async {
+            Ok(route_index())
+        })
+        .route(Route::runtime(Method::Get, "/docs/json"))
+        .route(Route::runtime(Method::Get, "/api/v1/docs/json")),
+    ]
+}
+
+pub fn own_pages(url: &str) -> Vec<Page> {
+    let url = url.to_owned();
+    let openapi = Page::new("/openapi.json", "application/json", "The OpenAPI document.", move || {
+        crate::openapi(&catalogue(), &url).to_string()
+    });
+    vec![
+        openapi.also_at("/api/v1/openapi.json"),
+        openapi.also_at("/api/v1/docs/openapi.json"),
+        openapi.also_at("/docs/openapi.json"),
+        openapi,
+        Page::new("/docs", "text/html", "The guide to the API, and an index of its routes.", render_docs),
+        Page::new("/docs/api.md", "text/markdown", "The guide to the API.", || GUIDE.into()),
+    ]
+}
+
+pub fn all_pages(url: &str) -> Vec<Page> {
+    own_pages(url).into_iter().chain(trama_auth::pages()).collect()
+}
+
+pub fn redirect() -> Router {
+    let serve = |headers: HeaderMap| async move {
+        let wants_html = headers
+            .get(header::ACCEPT)
+            .and_then(|accept| accept.to_str().ok())
+            .is_some_and(|accept| accept.contains("text/html"));
+        match wants_html && !headers.contains_key(header::AUTHORIZATION) {
+            true => Redirect::to("/docs").into_response(),
+            false => response::failure(
+                Api::Workspace,
+                Error::new(Kind::NotFound, "The index of routes is at /docs and /docs/json"),
+            ),
+        }
+    };
+    Router::new().route(OLD_INDEX, get(serve))
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Discovery {
+    name: &'static str,
+    version: &'static str,
+    rest: String,
+    openapi: String,
+    mcp: String,
+    /// What a token may call, and how.
+    capabilities: String,
+    docs: String,
+    /// The guide, which begins with how to get a token.
+    authentication: String,
+}
+
+async fn discover(ctx: Ctx, _: Anyone, _: Nothing) -> Result<Discovery> {
+    let at = |path| format!("{}{path}", ctx.settings.public_url);
+    Ok(Discovery {
+        name: "Trama",
+        version: env!("CARGO_PKG_VERSION"),
+        rest: at("/api/v1"),
+        openapi: at("/api/v1/openapi.json"),
+        mcp: at(server::PATH),
+        capabilities: at("/api/v1/actions/list_capabilities"),
+        docs: at("/docs"),
+        authentication: at("/docs/api.md"),
+    })
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Listed {
+    method: String,
+    path: String,
+    description: &'static str,
+    /// Whether it needs a credential.
+    auth: bool,
+}
+
+fn route_index() -> Vec<Listed> {
+    let mut index = Vec::new();
+    for operation in catalogue() {
+        let (description, auth) = (operation.description, !operation.is_public());
+        index.extend(operation.all_routes().map(|route| Listed {
+            method: route.method.name().to_uppercase(),
+            path: route.path,
+            description,
+            auth,
+        }));
+    }
+    index.sort_by(|a, b| a.path.cmp(&b.path));
+    index
+}
+
+/// All of its text is Trama's own.
+fn render_docs() -> String {
+    let row = |route: Listed| format!("| `{} {}` | {} |\n", route.method, route.path, route.description);
+    let markdown = format!(
+        "{GUIDE}\n## Routes\n\n| Route | Does |\n|---|---|\n{}",
+        String::from_iter(route_index().into_iter().map(row))
+    );
+    let mut page = include_str!("docs.html").to_owned();
+    pulldown_cmark::html::push_html(&mut page, Parser::new_ext(&markdown, Options::ENABLE_TABLES));
+    page
+}

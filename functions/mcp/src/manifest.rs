@@ -1,0 +1,192 @@
+//! `list_capabilities`: the machine contract, read off the operations' declarations.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use trama_shared::{
+    Ctx, Result,
+    input::Nothing,
+    limits::RateClass,
+    operation::{Confirmation, Deprecation, Effect, Operation, Risk, audit::Audit},
+    principal::Caller,
+    records::{
+        credentials::{Permission, Scope},
+        workspace::Role,
+    },
+};
+
+pub fn operations() -> Vec<Operation> {
+    vec![
+        Operation::read(
+            "list_capabilities",
+            "Every command of the caller's surface: its schemas, who may call it, and how.",
+            list,
+        )
+        .action()
+        .mcp_tool_for_agents_too(),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Surface {
+    Personal,
+    NamedAgent,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Manifest {
+    surface: Surface,
+    commands: Vec<Command>,
+    /// The commands that only a person's own sign-in can call.
+    interactive_only: Vec<&'static str>,
+    webmcp_standard: WebMcpStandard,
+    webmcp_agent_consumer: WebMcpConsumers,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct WebMcpStandard {
+    url: &'static str,
+    entry_point: &'static str,
+    /// Whether any page registers tools by it.
+    implemented: bool,
+}
+
+/// Which agents can call a page's WebMCP tools.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct WebMcpConsumers {
+    local_daemon: bool,
+    hosted_agents: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Transport {
+    /// At `/api/v1/actions/<name>`.
+    Rest,
+    /// At a resource route of its own.
+    Route,
+    Mcp,
+    /// As a tool that a run can be given.
+    Run,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Idempotency {
+    /// A read.
+    Safe,
+    /// A repeat under the same retry key gets the first receipt.
+    Receipt,
+    /// A repeat under the same retry key gets the first run.
+    SameRun,
+    /// Its answer is secret, so no receipt is kept.
+    None,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Disposition {
+    /// No page offers it; call it remotely.
+    Remote,
+    InteractiveOnly,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Command {
+    name: &'static str,
+    description: &'static str,
+    /// Whether this caller's credential, role and scope allow it.
+    allowed: bool,
+    input_schema: Map<String, Value>,
+    output_schema: Value,
+    roles: Vec<Role>,
+    scopes: Vec<Scope>,
+    api_key_permission: Option<Permission>,
+    risk: Risk,
+    confirmation: Option<Confirmation>,
+    audit_target: Option<&'static str>,
+    audit: Option<Audit>,
+    transports: Vec<Transport>,
+    routes: Vec<String>,
+    rate_class: RateClass,
+    rate_limit_per_minute: u32,
+    idempotency: Idempotency,
+    /// The output's fields that a replay leaves out.
+    shown_once: &'static [&'static str],
+    interactive_only: bool,
+    webmcp_disposition: Disposition,
+    deprecation: Option<Deprecation>,
+}
+
+async fn list(_: Ctx, who: Caller, _: Nothing) -> Result<Manifest> {
+    let mut catalogue = crate::catalogue();
+    catalogue.retain(|operation| if who.is_agent() { operation.policy.admits_agents } else { !operation.is_public() });
+    Ok(Manifest {
+        surface: if who.is_agent() { Surface::NamedAgent } else { Surface::Personal },
+        commands: catalogue.iter().map(|operation| describe(operation, &who)).collect(),
+        interactive_only: catalogue
+            .iter()
+            .filter(|operation| operation.policy.is_interactive)
+            .map(|operation| operation.name)
+            .collect(),
+        webmcp_standard: WebMcpStandard {
+            url: "https://webmachinelearning.github.io/webmcp/",
+            entry_point: "document.modelContext",
+            implemented: false,
+        },
+        webmcp_agent_consumer: WebMcpConsumers { local_daemon: false, hosted_agents: false },
+    })
+}
+
+fn describe(operation: &Operation, who: &Caller) -> Command {
+    let (policy, is_person) = (&operation.policy, !who.is_agent());
+    let transports = [
+        (Transport::Rest, operation.is_action && is_person),
+        (Transport::Route, !operation.routes.is_empty() && is_person),
+        (Transport::Mcp, operation.is_mcp_tool),
+        (Transport::Run, operation.is_agent_tool && is_person),
+    ];
+    Command {
+        name: operation.name,
+        description: operation.description,
+        allowed: operation.authorize(who).is_ok(),
+        input_schema: operation.standalone_input_schema(),
+        output_schema: operation.standalone_output_schema().into(),
+        roles: [Role::Owner, Role::Admin, Role::Member, Role::Guest]
+            .into_iter()
+            .filter(|role| *role >= policy.role)
+            .collect(),
+        scopes: vec![policy.scope],
+        api_key_permission: policy.permission,
+        risk: policy.risk,
+        confirmation: policy.confirmation,
+        audit_target: operation.audit.map(|audit| audit.target),
+        audit: operation.audit,
+        transports: transports
+            .into_iter()
+            .filter_map(|(transport, is_offered)| is_offered.then_some(transport))
+            .collect(),
+        routes: operation
+            .all_routes()
+            .filter(|_| is_person)
+            .map(|route| format!("{} {}", route.method.name().to_uppercase(), route.path))
+            .collect(),
+        rate_class: operation.rate_class(),
+        rate_limit_per_minute: operation.rate_class().per_minute(),
+        idempotency: match operation.effect {
+            Effect::Read => Idempotency::Safe,
+            Effect::Run => Idempotency::SameRun,
+            Effect::Write if operation.keeps_receipts => Idempotency::Receipt,
+            Effect::Write => Idempotency::None,
+        },
+        shown_once: operation.secrets,
+        interactive_only: policy.is_interactive,
+        webmcp_disposition: if policy.is_interactive { Disposition::InteractiveOnly } else { Disposition::Remote },
+        deprecation: operation.deprecation,
+    }
+}

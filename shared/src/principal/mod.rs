@@ -1,0 +1,118 @@
+//! Who is calling. Nothing here is cached, so a revocation or a change of role holds on the next call.
+
+mod proof;
+
+use std::{ops::Deref, sync::Arc};
+
+pub use proof::{Proof, missing_token};
+
+use crate::{
+    Context, Error, Result,
+    ids::RoomId,
+    records::{
+        credentials::{Grant, Scope},
+        rooms::EnteredRoom,
+        workspace::{Member, Workspace},
+    },
+    store::{Address, Items},
+};
+
+/// What a checked credential is.
+pub enum Authority {
+    SignIn,
+    Token(Grant),
+}
+
+/// What came with a request beside its input.
+#[derive(Clone, Default)]
+pub struct Notes {
+    /// What the caller says that it is.
+    pub client: Option<String>,
+    pub retry_key: Option<String>,
+    pub confirmation: Option<String>,
+}
+
+/// The holder of a credential that was good a moment ago.
+pub struct Bearer {
+    pub proof: Proof,
+    pub authority: Authority,
+    /// Only a sign-in can be without one: an account outlives its workspaces.
+    pub membership: Option<(Workspace, Member)>,
+    pub notes: Notes,
+    loaded: Arc<Items>,
+}
+
+/// The caller of an operation on an account, which needs no workspace.
+pub type AccountHolder = Arc<Bearer>;
+
+impl Bearer {
+    pub fn scope(&self) -> Scope {
+        match &self.authority {
+            Authority::SignIn => Scope::Admin,
+            Authority::Token(grant) => grant.scope(),
+        }
+    }
+
+    /// Whether this is a person themselves, and no token or run of theirs.
+    pub fn is_signed_in(&self) -> bool {
+        matches!(self.authority, Authority::SignIn) && !self.proof.is_run()
+    }
+
+    pub fn is_agent(&self) -> bool {
+        matches!(self.authority, Authority::Token(Grant::Agent { .. }))
+    }
+
+    pub fn require_membership(&self) -> Result<&(Workspace, Member)> {
+        self.membership.as_ref().ok_or_else(|| Error::not_found("Workspace"))
+    }
+
+    pub fn require_confirmation(&self, phrase: &str) -> Result<()> {
+        match self.notes.confirmation.as_deref() == Some(phrase) {
+            true => Ok(()),
+            false => Err(Error::invalid_field("confirm", format!("must be exactly \"{phrase}\""))),
+        }
+    }
+
+    /// Items as they stood during this request: from the credential's own read if that covered them.
+    pub async fn read(&self, ctx: &Context, addresses: impl Into<Vec<Address>>) -> Result<Arc<Items>> {
+        let addresses = addresses.into();
+        if addresses.iter().all(|address| self.loaded.covers(address)) {
+            return Ok(self.loaded.clone());
+        }
+        Ok(Arc::new(ctx.store.get_all(addresses).await?))
+    }
+}
+
+/// A bearer who is a member of the workspace that the request acts in.
+pub struct Principal {
+    pub workspace: Workspace,
+    pub member: Member,
+    bearer: Arc<Bearer>,
+}
+
+pub type Caller = Arc<Principal>;
+
+impl Deref for Principal {
+    type Target = Bearer;
+
+    fn deref(&self) -> &Bearer {
+        &self.bearer
+    }
+}
+
+impl Principal {
+    pub fn new(bearer: Arc<Bearer>) -> Result<Self> {
+        let (workspace, member) = bearer.require_membership()?.clone();
+        Ok(Self { workspace, member, bearer })
+    }
+
+    pub async fn enter(&self, ctx: &Context, room: RoomId) -> Result<Option<EnteredRoom>> {
+        let items = self.read(ctx, EnteredRoom::evidence(self.workspace.id, self.member.id, room)).await?;
+        EnteredRoom::check(&items, self.workspace.id, &self.member, room)
+    }
+
+    /// Checks the credential and the membership again, for a request that has waited.
+    pub async fn again(&self, ctx: &Context, along: Vec<Address>) -> Result<Principal> {
+        Self::new(self.proof.clone().pinned().verify(ctx, |_| along.clone()).await?.into())
+    }
+}

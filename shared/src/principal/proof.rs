@@ -1,0 +1,188 @@
+//! From a token's text to a checked [`Bearer`].
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Authority, Bearer, Notes};
+use crate::{
+    Context, Error, Kind, Result,
+    ids::{CredentialId, MemberId, Uuid, WorkspaceId},
+    records::{
+        credentials::{AGENT_PREFIX, AccessClaims, Credential, Epoch, Grant, Login, PERSONAL_PREFIX},
+        workspace::{Affiliation, Member, Role, Workspace},
+    },
+    secrets::{self, Fingerprint, Rejection},
+    store::{Address, Items},
+    time::Time,
+};
+
+/// A claim to be someone, not yet checked against the store.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Proof {
+    pub workspace: WorkspaceId,
+    pub member: MemberId,
+    pub credential: CredentialId,
+    basis: Basis,
+    is_run: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Basis {
+    /// Unless it is pinned, it moves on to the account's first workspace when it is no longer in this one.
+    SignIn {
+        is_pinned: bool,
+    },
+    Personal(Fingerprint),
+    ApiKey(Fingerprint),
+    Agent {
+        token: Fingerprint,
+        minter: MemberId,
+    },
+}
+
+fn unauthorized(message: &str, code: &'static str) -> Error {
+    Error::new(Kind::Unauthorized, message).code(code)
+}
+
+fn invalid_token() -> Error {
+    unauthorized("The token is not valid, or has been revoked", "AUTH_TOKEN_INVALID")
+}
+
+fn invalid_key() -> Error {
+    unauthorized("The API key is not valid, or has been revoked", "AUTH_API_KEY_INVALID")
+}
+
+pub fn missing_token() -> Error {
+    Error::new(Kind::Unauthorized, "This call needs a bearer token")
+}
+
+impl Proof {
+    /// A JWT acts in `chosen` if that is given. Any other token has only its own workspace.
+    pub fn from_bearer(ctx: &Context, token: &str, chosen: Option<WorkspaceId>) -> Result<Self> {
+        if let Some(ids) = secrets::spelled_ids(PERSONAL_PREFIX, token) {
+            return Self::spelled(ids, Basis::Personal(Fingerprint::of(&token)), chosen);
+        }
+        if let Some([workspace, agent, credential, minter]) = secrets::spelled_ids(AGENT_PREFIX, token) {
+            let basis = Basis::Agent { token: Fingerprint::of(&token), minter: MemberId(minter) };
+            return Self::spelled([workspace, agent, credential], basis, chosen);
+        }
+        match ctx.signer.verify::<AccessClaims>(token, ctx.now()) {
+            Ok((claims, _)) => Ok(Self {
+                workspace: chosen.unwrap_or(claims.workspace_id),
+                member: claims.user_id,
+                credential: claims.login_id,
+                basis: Basis::SignIn { is_pinned: chosen.is_some() },
+                is_run: false,
+            }),
+            Err(Rejection::Expired) => Err(unauthorized("The token has expired", "AUTH_TOKEN_EXPIRED")),
+            Err(Rejection::Invalid) => Err(invalid_token()),
+        }
+    }
+
+    /// A key is `oa_`, 16 hex digits, `_` and its secret.
+    pub fn from_api_key(key: &str, chosen: Option<WorkspaceId>) -> Result<Self> {
+        let ids = key.splitn(3, '_').nth(2).and_then(|secret| secrets::spelled_ids("", secret));
+        Self::spelled(ids.ok_or_else(invalid_key)?, Basis::ApiKey(Fingerprint::of(&key)), chosen)
+    }
+
+    fn spelled([workspace, member, credential]: [Uuid; 3], basis: Basis, chosen: Option<WorkspaceId>) -> Result<Self> {
+        if chosen.is_some_and(|chosen| chosen.0 != workspace) {
+            return Err(Error::not_found("Workspace"));
+        }
+        Ok(Self {
+            workspace: WorkspaceId(workspace),
+            member: MemberId(member),
+            credential: CredentialId(credential),
+            basis,
+            is_run: false,
+        })
+    }
+
+    /// For a run to keep, so that it acts with this credential's rights for as long as those last. It holds no
+    /// secret: no request can be made of it.
+    pub fn for_a_run(&self) -> Self {
+        Self { is_run: true, ..self.clone().pinned() }
+    }
+
+    pub fn is_sign_in(&self) -> bool {
+        matches!(self.basis, Basis::SignIn { .. })
+    }
+
+    pub fn is_agent(&self) -> bool {
+        matches!(self.basis, Basis::Agent { .. })
+    }
+
+    pub fn is_run(&self) -> bool {
+        self.is_run
+    }
+
+    pub(super) fn pinned(mut self) -> Self {
+        if let Basis::SignIn { is_pinned } = &mut self.basis {
+            *is_pinned = true;
+        }
+        self
+    }
+
+    /// Checks the credential and the membership in one read, which also fetches what `along` names.
+    pub async fn verify(self, ctx: &Context, along: impl Fn(&Proof) -> Vec<Address>) -> Result<Bearer> {
+        let bearer = self.check(ctx, &along).await?;
+        if let (None, Basis::SignIn { is_pinned: false }) = (&bearer.membership, &bearer.proof.basis)
+            && let Some((workspace, _)) = Affiliation::all(&ctx.store, bearer.proof.member).await?.first()
+        {
+            return Proof { workspace: workspace.id, ..bearer.proof }.check(ctx, &along).await;
+        }
+        Ok(bearer)
+    }
+
+    async fn check(self, ctx: &Context, along: impl Fn(&Proof) -> Vec<Address>) -> Result<Bearer> {
+        let (workspace, member) = (Workspace::key(self.workspace), Member::key(self.workspace, self.member));
+        let mut wanted = along(&self);
+        wanted.extend([workspace.address.clone(), member.address.clone()]);
+        let token = || Credential::of(self.workspace, self.member).key(self.credential).address;
+        match self.basis {
+            Basis::SignIn { .. } => {
+                wanted.extend([Login::key(self.member, self.credential).address, Epoch::key(self.member).address])
+            }
+            Basis::Personal(_) | Basis::ApiKey(_) => wanted.push(token()),
+            Basis::Agent { minter, .. } => wanted.extend([token(), Member::key(self.workspace, minter).address]),
+        }
+        let items = ctx.store.get_all(wanted).await?;
+        let mut membership =
+            items.get(workspace)?.zip(items.get(member)?).map(|(workspace, member)| (workspace.data, member.data));
+        let refusal = if matches!(self.basis, Basis::ApiKey(_)) { invalid_key } else { invalid_token };
+        let authority =
+            self.authority(&items, membership.as_ref().map(|(_, member)| member), ctx.now())?.ok_or_else(refusal)?;
+        if let (Authority::Token(Grant::Agent { room, .. }), Some((_, agent))) = (&authority, &mut membership) {
+            agent.confined_to = *room;
+        }
+        Ok(Bearer { proof: self, authority, membership, notes: Notes::default(), loaded: Arc::new(items) })
+    }
+
+    fn authority(&self, items: &Items, member: Option<&Member>, now: Time) -> Result<Option<Authority>> {
+        let token = match &self.basis {
+            Basis::SignIn { .. } => {
+                return Ok(Login::current(items, self.member, self.credential)?.map(|_| Authority::SignIn));
+            }
+            Basis::Personal(token) | Basis::ApiKey(token) | Basis::Agent { token, .. } => token,
+        };
+        let found = items.get(Credential::of(self.workspace, self.member).key(self.credential))?;
+        let is_theirs = |credential: &Credential| {
+            member.is_some_and(|member| member.tenure == credential.tenure && !member.is_archived)
+        };
+        let Some(credential) = found.filter(|found| found.token == *token && is_theirs(found)) else { return Ok(None) };
+        let is_good = match &credential.grant {
+            Grant::Personal { .. } => true,
+            Grant::ApiKey { expires_at: Some(expiry), is_revoked: false, .. } if now >= *expiry => {
+                return Err(unauthorized("The API key has expired", "AUTH_API_KEY_EXPIRED"));
+            }
+            Grant::ApiKey { is_revoked, .. } => !is_revoked,
+            // Otherwise someone who is removed, or made a guest, would still get in through their agent.
+            Grant::Agent { minter, minter_tenure, .. } => items
+                .get(Member::key(self.workspace, *minter))?
+                .is_some_and(|minter| minter.tenure == *minter_tenure && minter.role > Role::Guest),
+        };
+        Ok(is_good.then_some(Authority::Token(credential.data.grant)))
+    }
+}

@@ -1,0 +1,296 @@
+//! Every operation, through every door, as every role, scope and kind of credential.
+//!
+//! The store refuses all writes meanwhile, so a mutation that is allowed gets as far as its commit and changes nothing.
+
+mod table;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::{Value, json};
+use trama_shared::{
+    ids,
+    operation::{Effect, Operation, Route},
+};
+use trama_tests::{App, Client, OWNER_EMAIL, PASSWORD, Reply, Setup, eventually, text};
+
+const ROLES: [&str; 4] = ["guest", "member", "admin", "owner"];
+const SCOPES: [&str; 3] = ["read", "write", "admin"];
+
+struct Row {
+    doors: &'static str,
+    role: Option<usize>,
+    scope: Option<usize>,
+    input: &'static str,
+}
+
+fn rows() -> Vec<(Arc<Operation>, Row)> {
+    let parse = |line: &'static str| {
+        let (rule, input) = line.split_at(line.find('{').unwrap());
+        let [name, doors, role, scope] = Vec::from_iter(rule.split_whitespace())[..] else {
+            panic!("a bad row: {line}")
+        };
+        (
+            name,
+            Row {
+                doors,
+                role: ROLES.iter().position(|known| *known == role),
+                scope: SCOPES.iter().position(|known| *known == scope),
+                input,
+            },
+        )
+    };
+    let mut table = BTreeMap::from_iter(table::EXPECTED.trim().lines().map(parse));
+    let pair = |operation: Arc<Operation>| {
+        let row =
+            table.remove(operation.name).unwrap_or_else(|| panic!("{} has no row in the access table", operation.name));
+        (operation, row)
+    };
+    let rows = Vec::from_iter(trama_mcp::catalogue().into_iter().map(pair));
+    assert_eq!(Vec::from_iter(table.into_keys()), Vec::<&str>::new(), "these rows name no operation");
+    rows
+}
+
+type Things = BTreeMap<&'static str, String>;
+
+struct Actor {
+    door: char,
+    role: usize,
+    scope: usize,
+    client: Client,
+    things: Things,
+}
+
+impl Row {
+    fn admits(&self, actor: &Actor) -> bool {
+        self.doors.contains(actor.door) && Some(actor.role) >= self.role && Some(actor.scope) >= self.scope
+    }
+
+    fn input(&self, things: &Things) -> Value {
+        serde_json::from_str(&things.iter().fold(self.input.to_owned(), |input, (name, value)| {
+            input.replace(&format!("\"${name}\""), &json!(value).to_string())
+        }))
+        .unwrap()
+    }
+}
+
+/// What everyone in the workspace can point to.
+async fn common_things(app: &App) -> Things {
+    let (owner, colleague) = (&app.owner, app.owner.invite("colleague", "member").await);
+    app.server.traps.refuse(|call| call.writes("inbox#"));
+    let message = owner.say(&app.room, "@colleague").await;
+    let job =
+        eventually("a parked job", async || owner.get("actions/list_parked_jobs").await.ok()["jobs"].get(0).cloned())
+            .await;
+    app.server.traps.clear();
+    let elsewhere = owner.with_header(
+        "x-workspace-id",
+        text(&owner.act("create_workspace", json!({"name": "Other"})).await.ok()["workspaceId"]),
+    );
+    let invite = async |client: &Client| {
+        client.act("create_invitation", json!({"role": "owner", "confirm": "change workspace ownership"})).await.ok()
+    };
+    app.anonymous.post("auth/forgot-password", json!({"email": OWNER_EMAIL})).await.ok();
+    app.idle().await;
+    Things::from([
+        ("room", app.room.clone()),
+        ("message", message),
+        ("colleague", colleague.id().await),
+        ("parked_job", text(&job["jobId"])),
+        ("invitation", text(&invite(owner).await["invitationId"])),
+        ("foreign_invitation", text(&invite(&elsewhere).await["token"])),
+        ("password", PASSWORD.into()),
+        ("setup_token", Setup::TOKEN.into()),
+        (
+            "refresh_token",
+            text(
+                &app.anonymous.post("auth/login", json!({"email": OWNER_EMAIL, "password": PASSWORD})).await.ok()["refreshToken"],
+            ),
+        ),
+        ("reset_token", app.outbox().tokens(OWNER_EMAIL, "reset").remove(0)),
+        ("verify_token", app.outbox().tokens("colleague@example.com", "verify").remove(0)),
+    ])
+}
+
+/// One person's credentials of each kind. They make everything as a member, and get their role afterwards.
+async fn actors(app: &App, role: usize, mut things: Things) -> Vec<Actor> {
+    let name = format!("the{}", ROLES[role]);
+    let person = app.owner.invite(&name, "member").await;
+    let ((agent_id, agent), archived) =
+        (person.connect_agent(&format!("{name} agent"), None).await, person.add_agent(&format!("{name} old")).await);
+    person.act("archive_agent", json!({"agentId": archived})).await.ok();
+    things.extend([
+        ("agent", agent_id),
+        ("archived_agent", archived),
+        ("connection", text(&person.act("create_connection", json!({"name": "spare", "scopes": ["workspace:read"]})).await.ok()["connectionId"])),
+        ("key", text(&person.post("auth/api-key", json!({})).await.ok()["keyId"])),
+        ("run", text(&person.ended(&person.start_run("earlier", "k", json!({"input": "hi"})).await.ok()).await["id"])),
+    ]);
+    let mut credentials = vec![('S', role, 2, person.clone()), ('K', role, 1, person.api_key(json!({})).await)];
+    for (scope, name) in SCOPES.into_iter().enumerate() {
+        credentials.push(('T', role, scope, person.connect(name).await));
+    }
+    // An agent is a member whoever owns it, and a guest's has no way in.
+    credentials.push((if role == 0 { '-' } else { 'A' }, 1, 1, agent));
+    let id = person.id().await;
+    app.owner.seat(&app.room, &id).await;
+    app.owner
+        .act("set_member_role", json!({"userId": id, "role": ROLES[role], "confirm": "change workspace ownership"}))
+        .await
+        .ok();
+    credentials
+        .into_iter()
+        .map(|(door, role, scope, client)| Actor { door, role, scope, client, things: things.clone() })
+        .collect()
+}
+
+async fn by_route(client: &Client, route: &Route, input: &Value) -> Reply {
+    let (mut path, mut fields) = (route.path.clone(), serde_json::Map::new());
+    for (name, value) in input.as_object().unwrap().iter().map(|(field, value)| (route.spell(field), value)) {
+        if route.has_in_path(&name) {
+            path = path.replace(&format!("{{{name}}}"), &text(value));
+        } else {
+            fields.insert(name, value.clone());
+        }
+    }
+    let method = route.method.name().to_uppercase();
+    if route.method.has_body() {
+        return client.send(&method, &path, Value::from(fields).to_string()).await;
+    }
+    client
+        .send(
+            &method,
+            &format!(
+                "{path}?{}",
+                String::from_iter(fields.iter().map(|(name, value)| format!("{name}={}&", text(value))))
+            ),
+            "",
+        )
+        .await
+}
+
+/// As an HTTP status, so that both doors can be judged alike.
+async fn by_mcp(client: &Client, operation: &Operation, input: &Value) -> u16 {
+    let reply = client.rpc("tools/call", json!({"name": operation.name, "arguments": input})).await;
+    match (reply.status, reply.body["result"]["structuredContent"]["error"]["code"].as_str()) {
+        (200, None) if reply.body["result"]["isError"] == false => 200,
+        (200, None | Some("permission_required")) => 403,
+        (200, Some("internal")) => 503,
+        (200, Some(_)) => 400,
+        (status, _) => status,
+    }
+}
+
+async fn deployment() -> (App, Things) {
+    let app = App::with(&[Setup::WITH_MAIL]).await;
+    let things = common_things(&app).await;
+    (app, things)
+}
+
+async fn freeze_writes(app: &App) {
+    app.idle().await;
+    app.server.traps.refuse(|call| call.is_write && !call.writes("\"use#"));
+}
+
+#[tokio::test]
+async fn every_operation_admits_exactly_those_that_the_table_names() {
+    let (app, things) = deployment().await;
+    let mut everyone =
+        vec![Actor { door: 'P', role: 0, scope: 0, client: app.anonymous.clone(), things: things.clone() }];
+    for role in 0..ROLES.len() {
+        everyone.extend(actors(&app, role, things.clone()).await);
+    }
+    // The anonymous caller needs things to aim at too.
+    everyone[0].things = everyone[1].things.clone();
+    freeze_writes(&app).await;
+
+    let mut wrong = Vec::new();
+    for (operation, row) in rows() {
+        let passed = match (operation.name, operation.effect) {
+            ("set_up", _) => 409,
+            (_, Effect::Read) => 200,
+            _ => 503,
+        };
+        for actor in everyone.iter().filter(|actor| row.doors != "P" || actor.door == 'P') {
+            let input = row.input(&actor.things);
+            let mut tries = vec![(
+                "MCP".to_owned(),
+                by_mcp(&actor.client, &operation, &input).await,
+                operation.is_mcp_tool && actor.door != 'K',
+            )];
+            for route in operation.all_routes() {
+                tries.push((
+                    route.path.clone(),
+                    by_route(&actor.client, &route, &input).await.status,
+                    actor.door != 'A',
+                ));
+            }
+            for (door, status, is_open) in tries {
+                if if is_open && row.admits(actor) { status != passed } else { ![401, 403].contains(&status) } {
+                    wrong.push(format!(
+                        "{} by {door} as {} {} {}: {status}",
+                        operation.name, actor.door, ROLES[actor.role], SCOPES[actor.scope]
+                    ));
+                }
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[tokio::test]
+async fn to_another_workspace_everything_answers_as_if_it_did_not_exist() {
+    let (app, things) = deployment().await;
+    let things = actors(&app, 3, things).await.remove(0).things;
+    let ours = text(&app.owner.get("me").await.ok()["workspaceId"]);
+    let form = json!({"email": "eve@example.com", "username": "eve", "password": PASSWORD, "inviteToken": things["foreign_invitation"]});
+    let stranger = app.anonymous.signed_in(app.anonymous.post("auth/register", form).await);
+    let strangers = [stranger.connect("admin").await, stranger];
+    freeze_writes(&app).await;
+
+    let nothing = |(name, value): (&&'static str, &String)| {
+        (
+            *name,
+            if *name == "key" {
+                "oa_0000000000000000".into()
+            } else if value.len() == 36 {
+                ids::random().to_string()
+            } else {
+                value.clone()
+            },
+        )
+    };
+    let (missing_things, mut compared) = (Things::from_iter(things.iter().map(nothing)), 0);
+    for (operation, row) in rows().into_iter().filter(|(_, row)| row.doors.contains('T')) {
+        let (theirs, missing) = (row.input(&things), row.input(&missing_things));
+        for (route, stranger) in
+            operation.all_routes().flat_map(|route| strangers.iter().map(move |stranger| (route.clone(), stranger)))
+        {
+            if theirs != missing {
+                let (hidden, absent) =
+                    (by_route(stranger, &route, &theirs).await, by_route(stranger, &route, &missing).await);
+                assert_eq!((hidden.status, hidden.body), (404, absent.body), "{}", operation.name);
+                compared += 1;
+            }
+            // An account's own operations belong to no workspace.
+            if !["get_account", "update_account"].contains(&operation.name) {
+                assert_eq!(
+                    by_route(&stranger.with_header("x-workspace-id", &ours), &route, &theirs).await.status,
+                    404,
+                    "{}",
+                    operation.name
+                );
+            }
+        }
+    }
+    assert!(compared > 40, "only {compared} were compared");
+}
+
+#[test]
+fn no_model_is_offered_an_operation_of_the_control_plane() {
+    let tools = trama_mcp::catalogue()
+        .into_iter()
+        .filter(|operation| operation.is_agent_tool || operation.policy.admits_agents);
+    let mutations =
+        Vec::from_iter(tools.filter(|operation| operation.effect != Effect::Read).map(|operation| operation.name));
+    assert_eq!(mutations, ["post_message", "create_task"]);
+}
