@@ -69,10 +69,12 @@ async fn list(ctx: Ctx, who: Caller, input: Poll) -> Result<Inbox> {
         let page = inbox(workspace, member).window(&ctx.store, Some(after), None, input.limit.get()).await?;
         found.has_more = page.more;
         found.take(&ctx, &who, &page.rows).await?;
-        if !found.mentions.is_empty() || found.has_more {
+        if !found.mentions.is_empty() {
             return Ok(found);
         }
-        if !vigil.again().await {
+        // A client that follows `created_at` alone could never get past a page of mentions that it may not read.
+        let is_behind = found.has_more && !page.rows.is_empty();
+        if !is_behind && !vigil.again().await {
             break;
         }
     }
