@@ -43,8 +43,10 @@ id! {
     MemberId,
     /// A sign-in, a connection, or a run that acts for someone.
     CredentialId,
-    /// One unbroken stay of a member. Their tokens and seats belong to it, so none outlasts a removal.
+    /// One unbroken stay of a member. Their seats and agents belong to it, so none outlasts a removal.
     Tenure,
+    /// What a member's tokens belong to. A new tenure has a new one, and replacing it ends them all.
+    Keyring,
     ActionId,
     InvitationId,
     JobId,

@@ -171,7 +171,7 @@ async fn refresh_rotates_and_a_reused_token_ends_the_sign_in() {
 async fn logout_ends_one_sign_in_and_no_other() {
     let app = App::start().await;
     let second = app.anonymous.log_in(OWNER_EMAIL).await;
-    second.post("auth/logout", json!({})).await.ok();
+    assert_eq!(second.post("auth/logout", json!({})).await.body["message"], "Signed out");
     second.get("me").await.refused(401, "unauthorized");
     app.owner.get("me").await.ok();
 }

@@ -85,7 +85,11 @@ async fn revocation_demotion_and_removal_hold_before_a_receipt_replays() {
     let invitation = token.act("create_invitation", invite.clone()).await.ok();
     ana.act("create_invitation", invite.clone()).await.ok();
 
+    let rename = json!({"agentId": app.owner.add_agent("rex").await, "name": "max", "requestId": "r"});
+    token.act("update_agent", rename.clone()).await.ok();
+
     app.owner.act("set_member_role", json!({"userId": id, "role": "member"})).await.ok();
+    token.act("update_agent", rename).await.refused(403, "permission_required");
     token.act("create_invitation", invite.clone()).await.refused(403, "permission_required");
     let form = json!({"email": "eve@example.com", "username": "eve", "password": PASSWORD, "inviteToken": invitation["token"]});
     app.anonymous.post("auth/register", form).await.refused(403, "REGISTRATION_DISABLED");
@@ -160,4 +164,24 @@ async fn a_refresh_that_is_repeated_under_its_key_keeps_the_sign_in() {
     renewed.get("me").await.ok();
     refresh("another").await.refused(401, "INVALID_TOKEN");
     renewed.get("me").await.refused(401, "unauthorized");
+}
+
+#[tokio::test]
+async fn a_narrow_token_cannot_revoke_a_wider_one_and_what_it_makes_is_traced_to_it() {
+    let app = App::start().await;
+    let wide = app.owner.act("create_connection", json!({"name": "wide", "scopes": ["workspace:admin"]})).await.ok();
+    let narrow = app.anonymous.with_token(text(&wide["token"])).connect("write").await;
+    narrow
+        .act("revoke_connection", json!({"connectionId": wide["connectionId"]}))
+        .await
+        .refused(403, "permission_required");
+    let listed = narrow.get("actions/list_connections").await.ok()["connections"].take();
+    assert!(
+        listed
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|connection| (connection["name"] == "wide") != (connection["createdBy"] == wide["connectionId"]))
+    );
+    narrow.post("auth/api-key", json!({"expires_at": "2030-01-01T00:00:00Z"})).await.refused(400, "VALIDATION_ERROR");
 }

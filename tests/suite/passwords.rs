@@ -102,3 +102,31 @@ async fn a_deployment_with_no_sender_says_so() {
     let app = App::start().await;
     app.anonymous.post("auth/forgot-password", json!({"email": OWNER_EMAIL})).await.refused(409, "MAIL_NOT_CONFIGURED");
 }
+
+#[tokio::test]
+async fn registering_someone_elses_address_gains_nothing_that_lasts() {
+    let app = App::with(&[Setup::WITH_MAIL, ("TRAMA_REGISTRATION", "open")]).await;
+    let form = json!({"email": "vic@example.com", "username": "eve", "password": PASSWORD});
+    let squatter = app.anonymous.signed_in(app.anonymous.post("auth/register", form).await);
+    let (token, owners_token) = (squatter.connect("admin").await, app.owner.connect("admin").await);
+    let invitation =
+        app.owner.act("create_invitation", json!({"role": "admin", "email": "vic@example.com"})).await.ok();
+    assert!(
+        squatter
+            .act("accept_invitation", json!({"token": invitation["token"]}))
+            .await
+            .refused(403, "permission_required")
+            .contains("verify")
+    );
+
+    for email in ["vic@example.com", OWNER_EMAIL] {
+        app.anonymous.post("auth/forgot-password", json!({"email": email})).await.ok();
+        app.idle().await;
+        app.anonymous
+            .post("auth/reset-password", json!({"token": app.outbox().tokens(email, "reset")[0], "password": NEW}))
+            .await
+            .ok();
+    }
+    token.get("me").await.refused(401, "unauthorized");
+    owners_token.get("me").await.ok();
+}

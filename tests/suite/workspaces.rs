@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use trama_tests::{App, Client, OWNER_EMAIL, column, model::Answer, text, traps::Moment};
+use trama_tests::{App, Client, OWNER_EMAIL, PASSWORD, column, model::Answer, text, traps::Moment};
 
 const OWNERSHIP: &str = "change workspace ownership";
 
@@ -32,9 +32,9 @@ async fn an_account_is_in_several_workspaces_under_one_name() {
     assert_eq!(workspace_names(&ana).await, ["Acme", "Second"]);
 
     ana.act("leave_workspace", json!({})).await.ok();
-    assert_eq!(ana.get("me").await.ok()["workspace"], "Second");
-    ana.act("leave_workspace", json!({})).await.ok();
-    ana.get("me").await.refused(404, "not_found");
+    ana.act("leave_workspace", json!({})).await.refused(404, "not_found");
+    assert_eq!(app.anonymous.log_in("ana@example.com").await.get("me").await.ok()["workspace"], "Second");
+    ana_there.act("leave_workspace", json!({})).await.ok();
     assert_eq!(app.anonymous.log_in("ana@example.com").await.get("auth/me").await.ok()["isAdmin"], false);
 }
 
@@ -68,7 +68,7 @@ async fn an_invitation_is_listed_until_it_is_revoked() {
 async fn someone_who_is_removed_and_returns_gets_none_of_their_old_access_back() {
     let app = App::start().await;
     let ana = app.owner.invite("ana", "member").await;
-    let (id, token, key, (_, agent)) = (
+    let (id, token, key, (agent_id, agent)) = (
         ana.id().await,
         ana.connect("write").await,
         ana.api_key(json!({})).await,
@@ -76,6 +76,9 @@ async fn someone_who_is_removed_and_returns_gets_none_of_their_old_access_back()
     );
     let room = app.owner.add_room("plans", "private").await;
     app.owner.seat(&room, &id).await;
+    app.owner.seat(&room, &agent_id).await;
+    let post = async || ana.with_key("k").post(&format!("channels/{room}/messages"), json!({"body": "hi"})).await;
+    post().await.ok();
     app.owner.say(&room, "@ana a secret").await;
 
     app.owner.act("remove_member", json!({"userId": id})).await.ok();
@@ -85,6 +88,13 @@ async fn someone_who_is_removed_and_returns_gets_none_of_their_old_access_back()
     agent.rpc("tools/list", json!({})).await.refused(401, "unauthorized");
     ana.get(&format!("channels/{room}/messages")).await.refused(404, "not_found");
     assert!(ana.inbox().await.is_empty());
+    post().await.refused(403, "permission_required");
+    ana.act("create_agent_token", json!({"agentId": agent_id})).await.refused(403, "permission_required");
+    assert_eq!(
+        app.owner.get(&format!("actions/list_connections?agentId={agent_id}")).await.ok()["connections"],
+        json!([])
+    );
+    app.owner.act("update_agent", json!({"agentId": agent_id, "ownerId": id})).await.ok();
     assert_eq!(
         column(&app.owner.get(&format!("channels/{room}/members")).await.ok()["members"], "mention"),
         ["@owner"]
@@ -179,4 +189,36 @@ async fn deleting_a_workspace_erases_all_of_it_and_nothing_else() {
     assert_eq!(std::fs::read_dir(app.blobs().join("values").join(&doomed)).unwrap().count(), 0);
     assert_eq!(kept.ended(&kept_run).await["input"].as_str().unwrap().len(), 300_000);
     assert_eq!(workspace_names(&app.anonymous.log_in(OWNER_EMAIL).await).await, ["Kept"]);
+}
+
+#[tokio::test]
+async fn a_repeated_delete_never_reaches_the_next_workspace_and_the_first_owner_can_begin_again() {
+    let app = App::start().await;
+    app.owner.act("create_workspace", json!({"name": "Second"})).await.ok();
+    let tokens = app.anonymous.post("auth/login", json!({"email": OWNER_EMAIL, "password": PASSWORD})).await.ok();
+    let delete = async |client: &Client, key| {
+        client.act("delete_workspace", json!({"confirm": "delete workspace permanently", "requestId": key})).await
+    };
+    let owner = app.anonymous.with_token(text(&tokens["accessToken"]));
+    delete(&owner, "k").await.ok();
+    delete(&owner, "k").await.refused(404, "not_found");
+    let refreshed = owner.signed_in(owner.post("auth/refresh", json!({"refreshToken": tokens["refreshToken"]})).await);
+    delete(&refreshed, "k").await.refused(409, "conflict");
+    assert_eq!(workspace_names(&owner).await, ["Second"]);
+
+    delete(&refreshed, "another").await.ok();
+    refreshed.act("create_workspace", json!({"name": "Third"})).await.ok();
+    assert_eq!(workspace_names(&owner).await, ["Third"]);
+}
+
+#[tokio::test]
+async fn joining_is_in_the_action_record() {
+    let app = App::start().await;
+    let id = app.owner.invite("ana", "admin").await.id().await;
+    let actions = app.owner.get("actions/list_actions").await.ok()["actions"].take();
+    assert_eq!(column(&actions, "command"), ["accept_invitation", "create_invitation"]);
+    assert_eq!(
+        actions[0]["target"],
+        json!({"userId": id, "role": "admin", "invitationId": actions[1]["target"]["invitationId"]})
+    );
 }

@@ -53,7 +53,7 @@ async fn whoami(_: Ctx, who: Caller, _: Nothing) -> Result<Me> {
     let agent = || Agent {
         agent_id: who.member.id,
         agent_name: who.member.name.clone(),
-        owner_id: who.member.owner,
+        owner_id: who.member.owner_id(),
         channel_id: who.member.confined_to,
     };
     Ok(Me {

@@ -102,6 +102,8 @@ struct Command {
     description: &'static str,
     /// Whether this caller's credential, role and scope allow it.
     allowed: bool,
+    /// What else must hold.
+    condition: Option<&'static str>,
     input_schema: Map<String, Value>,
     output_schema: Value,
     roles: Vec<Role>,
@@ -155,6 +157,7 @@ fn describe(operation: &Operation, who: &Caller) -> Command {
         name: operation.name,
         description: operation.description,
         allowed: operation.authorize(who).is_ok(),
+        condition: policy.condition,
         input_schema: operation.standalone_input_schema(),
         output_schema: operation.standalone_output_schema().into(),
         roles: [Role::Owner, Role::Admin, Role::Member, Role::Guest]

@@ -59,7 +59,7 @@ pub fn routes(ctx: &Ctx, catalogue: &[Arc<Operation>]) -> Router {
 
 async fn serve(ctx: &Ctx, transport: &Transport, request: Request) -> Result<Response> {
     let (mut parts, body) = request.into_parts();
-    let mut who = request::bearer_proof(ctx, &parts.headers)?.verify(ctx, |_| Vec::new()).await?;
+    let mut who = request::bearer_proof(ctx, &parts.headers)?.verify(ctx, Vec::new()).await?;
     who.notes = request::notes(&parts.headers);
     let message = request::json_body(body).await?.unwrap_or_default();
     parts.extensions.insert(Origin { who: Arc::new(who), meter: Meter::current() });

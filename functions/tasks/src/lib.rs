@@ -77,7 +77,7 @@ impl TaskName {
 type Assignee = Line<60>;
 
 async fn find_assignee(ctx: &Ctx, who: &Principal, assignee: Option<Assignee>) -> Result<Option<MemberId>> {
-    let Some(name) = assignee.map(|name| name.to_lowercase()) else { return Ok(None) };
+    let Some(name) = assignee.map(|name| Handle::fold(&name)) else { return Ok(None) };
     let found = match name.parse() {
         _ if name == "me" => Some(who.member.id),
         Ok(id) => Member::find(&ctx.store, who.workspace.id, id).await?.map(|member| member.id),

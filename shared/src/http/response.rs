@@ -27,7 +27,10 @@ pub fn json(status: u16, body: String) -> Response {
 pub(super) fn success(route: &Route, reply: Reply) -> Response {
     let body = match route.api {
         Api::Workspace => reply.with_receipt(),
-        Api::Runtime => format!(r#"{{"success":true,"data":{}}}"#, reply.data()),
+        Api::Runtime => {
+            let message = route.message.map(|message| format!(r#","message":{}"#, json!(message))).unwrap_or_default();
+            format!(r#"{{"success":true,"data":{}{message}}}"#, reply.data())
+        }
     };
     let mut response = json(route.status, body);
     response.extensions_mut().insert(route.api);

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::{Audience, Operation};
 use crate::{
-    ids::{ActionId, CredentialId, MemberId, WorkspaceId},
+    ids::{self, ActionId, CredentialId, MemberId, WorkspaceId},
     principal::Bearer,
     records::workspace::Member,
     store::{Partition, Write},
@@ -38,7 +38,7 @@ pub struct ActionRecord {
     pub command: String,
     pub actor_id: MemberId,
     /// The token or sign-in that made the call.
-    pub connection_id: CredentialId,
+    pub connection_id: Option<CredentialId>,
     pub target: Map<String, Value>,
     pub created_at: Time,
 }
@@ -51,6 +51,17 @@ impl ActionRecord {
     /// By tenure, so that an agent's new owner does not see where it worked before.
     pub fn activity_of(workspace: WorkspaceId, member: &Member) -> Partition<ActionRecord> {
         Partition::new(format!("activity#{workspace}#{}", member.tenure))
+    }
+
+    /// For someone who joins, and so was no member yet when the pipeline let their call in.
+    pub fn of_newcomer(workspace: WorkspaceId, command: &str, actor_id: MemberId, target: Value, now: Time) -> Write {
+        let (action_id, target) = (ActionId(ids::random()), target.as_object().cloned().unwrap_or_default());
+        Self { action_id, command: command.into(), actor_id, connection_id: None, target, created_at: now }
+            .write(Self::of(workspace))
+    }
+
+    fn write(&self, partition: Partition<ActionRecord>) -> Write {
+        Write::create(partition.key(format_args!("{}#{}", self.created_at, self.action_id)), self)
     }
 
     pub fn is_still_traced(&self, now: Time) -> bool {
@@ -77,15 +88,14 @@ pub(super) fn records(
         action_id: action,
         command: operation.name.into(),
         actor_id: who.proof.member,
-        connection_id: who.proof.credential,
+        connection_id: Some(who.proof.credential),
         target: operation.audit.iter().flat_map(|audit| audit.fields).filter_map(field).collect(),
         created_at: now,
     };
-    let write =
-        |partition: Partition<ActionRecord>| Write::create(partition.key(format_args!("{now}#{action}")), &record);
-    let traced = || write(ActionRecord::activity_of(who.proof.workspace, member)).expiring(now + TRACE_IS_KEPT_FOR);
+    let traced =
+        || record.write(ActionRecord::activity_of(who.proof.workspace, member)).expiring(now + TRACE_IS_KEPT_FOR);
     is_recorded
-        .then(|| write(ActionRecord::of(who.proof.workspace)))
+        .then(|| record.write(ActionRecord::of(who.proof.workspace)))
         .into_iter()
         .chain((!who.is_signed_in()).then(traced))
         .collect()

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Audience;
+use super::{Audience, receipt::Standing};
 use crate::{
     Result,
     principal::{AccountHolder, Bearer, Caller, Notes, Principal, missing_token},
@@ -16,6 +16,10 @@ pub enum Origin {
 }
 
 impl Origin {
+    pub(super) fn standing(&self) -> Option<Standing> {
+        self.bearer()?.membership.as_ref().map(|(_, member)| Standing { tenure: member.tenure, role: member.role })
+    }
+
     pub(super) fn bearer(&self) -> Option<&Arc<Bearer>> {
         match self {
             Origin::Anonymous(_) => None,

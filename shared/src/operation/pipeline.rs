@@ -69,7 +69,10 @@ impl Operation {
         let confirmation =
             self.policy.confirmation.and_then(|_| call.input.remove("confirm")?.as_str().map(Into::into));
         let notes = Notes { retry_key: self.retry_key(&mut call)?, client: call.client, confirmation };
-        let passage = Passage { operation: self, ctx, proof: call.proof, notes, input: Value::Object(call.input) };
+        let (proof, input) = (call.proof.filter(|_| !self.is_public()), Value::Object(call.input));
+        let key = notes.retry_key.as_ref().filter(|_| self.keeps_receipts);
+        let slot = key.map(|key| Slot::new(&ctx.signer, proof.as_ref(), self, key, &input));
+        let passage = Passage { operation: self, ctx, proof, notes, input, slot };
         let origin = passage.admit(Admission::First).await?;
         match &self.handler {
             Handler::Direct(handler) => passage.answer(handler, origin).await,
@@ -111,6 +114,7 @@ struct Passage<'a> {
     proof: Option<Proof>,
     notes: Notes,
     input: Value,
+    slot: Option<Slot>,
 }
 
 impl Passage<'_> {
@@ -119,13 +123,11 @@ impl Passage<'_> {
         if operation.is_public() {
             return Ok(Origin::Anonymous(self.notes.clone()));
         }
-        let along = |proof: &Proof| {
-            let mut along = operation.preload.map(|preload| preload(proof, &self.input)).unwrap_or_default();
-            along.extend(self.slot(Some(proof)).map(|slot| slot.key.address));
-            along.extend(limits::needs(ctx, proof, class));
-            along
-        };
-        let mut who = self.proof.clone().ok_or_else(missing_token)?.verify(ctx, along).await?;
+        let proof = self.proof.clone().ok_or_else(missing_token)?;
+        let mut along = operation.preload.map(|preload| preload(&proof, &self.input)).unwrap_or_default();
+        along.extend(self.slot.as_ref().map(|slot| slot.key.address.clone()));
+        along.extend(limits::needs(ctx, &proof, class));
+        let mut who = proof.verify(ctx, along).await?;
         who.notes = self.notes.clone();
         if admission == Admission::First {
             limits::admit(ctx, &who, class).await?;
@@ -135,11 +137,6 @@ impl Passage<'_> {
             who.require_confirmation(phrase)?;
         }
         Ok(Origin::Known(who.into()))
-    }
-
-    fn slot(&self, proof: Option<&Proof>) -> Option<Slot> {
-        let key = self.notes.retry_key.as_ref().filter(|_| self.operation.keeps_receipts)?;
-        Some(Slot::new(&self.ctx.signer, proof, self.operation.name, key, &self.input))
     }
 
     async fn answer(&self, handler: &Erased<String>, origin: Origin) -> Result<Reply> {
@@ -158,16 +155,15 @@ impl Passage<'_> {
     async fn mutate(&self, handler: &Erased<Change<Value>>, mut origin: Origin) -> Result<Reply> {
         let mut backoff = Backoff::default();
         loop {
-            let slot = self.slot(origin.bearer().map(|who| &who.proof));
-            if let Some(reply) = self.replay(slot.as_ref(), &origin).await? {
+            if let Some(reply) = self.replay(&origin).await? {
                 return Ok(reply);
             }
-            match self.attempt(handler, &origin, slot.as_ref()).await {
+            match self.attempt(handler, &origin).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) if error.kind == Kind::Contended => backoff.wait().await?,
                 // What stood in the way may be this very call, sent twice at once.
-                Err(error) if slot.is_some() => {
-                    return self.replay(slot.as_ref(), &self.admit(Admission::Again).await?).await?.ok_or(error);
+                Err(error) if self.slot.is_some() => {
+                    return self.replay(&self.admit(Admission::Again).await?).await?.ok_or(error);
                 }
                 Err(error) => return Err(error),
             }
@@ -175,24 +171,26 @@ impl Passage<'_> {
         }
     }
 
-    async fn replay(&self, slot: Option<&Slot>, origin: &Origin) -> Result<Option<Reply>> {
-        let Some(slot) = slot else { return Ok(None) };
+    async fn replay(&self, origin: &Origin) -> Result<Option<Reply>> {
+        let Some(slot) = &self.slot else { return Ok(None) };
         let items = match origin {
             Origin::Known(who) => who.read(self.ctx, [slot.key.address.clone()]).await?,
             Origin::Anonymous(_) => self.ctx.store.get_all([slot.key.address.clone()]).await?.into(),
         };
-        Ok(slot.found_in(&items)?.map(|stored| Reply::Changed(stored.output, self.receipt(stored.action, true))))
+        Ok(slot
+            .found_in(&items, origin.standing())?
+            .map(|stored| Reply::Changed(stored.output, self.receipt(stored.action, true))))
     }
 
-    async fn attempt(&self, handler: &Erased<Change<Value>>, origin: &Origin, slot: Option<&Slot>) -> Result<Reply> {
+    async fn attempt(&self, handler: &Erased<Change<Value>>, origin: &Origin) -> Result<Reply> {
         let Change { output, mut commit } = handler(self.ctx.clone(), origin.clone(), &self.input)?.await?;
         let (action, now) = (ActionId(ids::random()), self.ctx.now());
-        if let Some(slot) = slot {
+        if let Some(slot) = &self.slot {
             let mut kept = output.clone();
             if let Some(fields) = kept.as_object_mut() {
                 fields.retain(|name, _| !self.operation.secrets.contains(&name.as_str()));
             }
-            commit.write(slot.fill(action, kept, now));
+            commit.write(slot.fill(action, kept, origin.standing(), now));
         }
         if let Some(who) = origin.bearer() {
             commit.merge(Commit::of(audit::records(self.operation, who, action, [&output, &self.input], now)));

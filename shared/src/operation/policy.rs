@@ -51,6 +51,8 @@ pub struct Policy {
     /// What an API key needs. With none, keys are not accepted.
     pub permission: Option<Permission>,
     pub confirmation: Option<Confirmation>,
+    /// A further rule, which depends on what is stored and so is the handler's to check.
+    pub condition: Option<&'static str>,
 }
 
 impl Policy {
@@ -66,6 +68,7 @@ impl Policy {
             admits_agents: false,
             permission: None,
             confirmation: None,
+            condition: None,
         }
     }
 }
@@ -106,6 +109,10 @@ impl Operation {
 
     pub fn confirm_when(self, when: &'static str, phrase: &'static str) -> Self {
         self.with_policy(|policy| policy.confirmation = Some(Confirmation { phrase, when: Some(when) }))
+    }
+
+    pub fn provided(self, condition: &'static str) -> Self {
+        self.with_policy(|policy| policy.condition = Some(condition))
     }
 
     pub fn interactive(self) -> Self {

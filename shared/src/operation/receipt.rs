@@ -6,10 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::{Operation, Risk};
 use crate::{
     Error, Result,
-    ids::ActionId,
+    ids::{ActionId, Tenure},
     principal::Proof,
+    records::workspace::Role,
     secrets::{Fingerprint, Signer},
     store::{Items, Key, Write},
     time::Time,
@@ -30,6 +32,14 @@ pub(super) struct Stored {
     input: Fingerprint,
     pub action: ActionId,
     pub output: Value,
+    standing: Option<Standing>,
+}
+
+/// A caller's place in their workspace. A handler may have relied on it, so no replay is given to less.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Standing {
+    pub tenure: Tenure,
+    pub role: Role,
 }
 
 /// The place of the receipt for one retry key, on one operation, from one credential.
@@ -39,26 +49,36 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    /// Callers with no credential share their keys, so theirs are told apart by the whole request.
-    pub fn new(signer: &Signer, proof: Option<&Proof>, operation: &str, retry_key: &str, input: &Value) -> Self {
-        let input = signer.fingerprint(input);
+    pub fn new(signer: &Signer, proof: Option<&Proof>, operation: &Operation, retry_key: &str, input: &Value) -> Self {
+        let input = signer.fingerprint(&(proof.map(|proof| proof.workspace), input));
+        let name = |credential| Fingerprint::of(&(credential, operation.name, retry_key));
         let (owner, name) = match proof {
-            Some(proof) => (proof.workspace.to_string(), Fingerprint::of(&(proof.credential, operation, retry_key))),
-            None => ("anyone".into(), Fingerprint::of(&(&input, operation, retry_key))),
+            // Callers with no credential share their keys, so theirs are told apart by the whole request.
+            None => ("anyone".into(), Fingerprint::of(&(&input, name(None)))),
+            // Kept with the account: once refreshed, a sign-in acts in the next workspace, and a repeat must not hit that.
+            Some(proof) if proof.is_sign_in() && operation.policy.risk == Risk::Destructive => {
+                (proof.member.to_string(), name(Some(proof.credential)))
+            }
+            Some(proof) => (proof.workspace.to_string(), name(Some(proof.credential))),
         };
         Self { key: Key::alone(format!("receipt#{owner}#{}", name.as_str())), input }
     }
 
-    pub fn found_in(&self, items: &Items) -> Result<Option<Stored>> {
-        match items.get(self.key.clone())? {
-            Some(row) if row.input != self.input => {
-                Err(Error::conflict("This retry key was already used with a different request"))
-            }
-            row => Ok(row.map(|row| row.data)),
+    pub fn found_in(&self, items: &Items, now: Option<Standing>) -> Result<Option<Stored>> {
+        let Some(stored) = items.get(self.key.clone())?.map(|row| row.data) else { return Ok(None) };
+        if stored.input != self.input {
+            return Err(Error::conflict("This retry key was already used with a different request"));
         }
+        if stored.standing.is_some_and(|then| now.is_none_or(|now| now.tenure != then.tenure || now.role < then.role)) {
+            return Err(Error::forbidden(
+                "This call was made with a role or a membership that the caller no longer has",
+            ));
+        }
+        Ok(Some(stored))
     }
 
-    pub fn fill(&self, action: ActionId, output: Value, now: Time) -> Write {
-        Write::create(self.key.clone(), &Stored { input: self.input.clone(), action, output }).expiring(now + KEPT_FOR)
+    pub fn fill(&self, action: ActionId, output: Value, standing: Option<Standing>, now: Time) -> Write {
+        Write::create(self.key.clone(), &Stored { input: self.input.clone(), action, output, standing })
+            .expiring(now + KEPT_FOR)
     }
 }

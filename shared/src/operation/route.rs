@@ -44,6 +44,8 @@ pub struct Route {
     /// Each `{name}` in it is a field of the input.
     pub path: String,
     pub status: u16,
+    /// What the runtime API says beside the data.
+    pub message: Option<&'static str>,
     /// Inputs are declared in camelCase; the workspace API's resource routes spell them in snake_case.
     snake_case: bool,
     codes: Vec<(Kind, &'static str)>,
@@ -57,6 +59,7 @@ impl Route {
             method,
             path: path.into(),
             status: 200,
+            message: None,
             snake_case: true,
             codes: Vec::new(),
             field_codes: Vec::new(),
@@ -69,6 +72,10 @@ impl Route {
 
     pub(super) fn action(method: Method, name: &str) -> Self {
         Self { snake_case: false, ..Self::workspace(method, &format!("/api/v1/actions/{name}")) }
+    }
+
+    pub fn message(self, message: &'static str) -> Self {
+        Self { message: Some(message), ..self }
     }
 
     pub fn status(self, status: u16) -> Self {

@@ -113,6 +113,6 @@ impl Principal {
 
     /// Checks the credential and the membership again, for a request that has waited.
     pub async fn again(&self, ctx: &Context, along: Vec<Address>) -> Result<Principal> {
-        Self::new(self.proof.clone().pinned().verify(ctx, |_| along.clone()).await?.into())
+        Self::new(self.proof.clone().verify(ctx, along).await?.into())
     }
 }

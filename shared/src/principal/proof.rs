@@ -10,7 +10,7 @@ use crate::{
     ids::{CredentialId, MemberId, Uuid, WorkspaceId},
     records::{
         credentials::{AGENT_PREFIX, AccessClaims, Credential, Epoch, Grant, Login, PERSONAL_PREFIX},
-        workspace::{Affiliation, Member, Role, Workspace},
+        workspace::{Member, Role, Workspace},
     },
     secrets::{self, Fingerprint, Rejection},
     store::{Address, Items},
@@ -30,16 +30,10 @@ pub struct Proof {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Basis {
-    /// Unless it is pinned, it moves on to the account's first workspace when it is no longer in this one.
-    SignIn {
-        is_pinned: bool,
-    },
+    SignIn,
     Personal(Fingerprint),
     ApiKey(Fingerprint),
-    Agent {
-        token: Fingerprint,
-        minter: MemberId,
-    },
+    Agent { token: Fingerprint, minter: MemberId },
 }
 
 fn unauthorized(message: &str, code: &'static str) -> Error {
@@ -59,7 +53,8 @@ pub fn missing_token() -> Error {
 }
 
 impl Proof {
-    /// A JWT acts in `chosen` if that is given. Any other token has only its own workspace.
+    /// A JWT acts in `chosen`, or else where it was issued: if it moved on by itself, a repeated delete would too.
+    /// Any other token has only its own workspace.
     pub fn from_bearer(ctx: &Context, token: &str, chosen: Option<WorkspaceId>) -> Result<Self> {
         if let Some(ids) = secrets::spelled_ids(PERSONAL_PREFIX, token) {
             return Self::spelled(ids, Basis::Personal(Fingerprint::of(&token)), chosen);
@@ -73,7 +68,7 @@ impl Proof {
                 workspace: chosen.unwrap_or(claims.workspace_id),
                 member: claims.user_id,
                 credential: claims.login_id,
-                basis: Basis::SignIn { is_pinned: chosen.is_some() },
+                basis: Basis::SignIn,
                 is_run: false,
             }),
             Err(Rejection::Expired) => Err(unauthorized("The token has expired", "AUTH_TOKEN_EXPIRED")),
@@ -103,11 +98,11 @@ impl Proof {
     /// For a run to keep, so that it acts with this credential's rights for as long as those last. It holds no
     /// secret: no request can be made of it.
     pub fn for_a_run(&self) -> Self {
-        Self { is_run: true, ..self.clone().pinned() }
+        Self { is_run: true, ..self.clone() }
     }
 
     pub fn is_sign_in(&self) -> bool {
-        matches!(self.basis, Basis::SignIn { .. })
+        matches!(self.basis, Basis::SignIn)
     }
 
     pub fn is_agent(&self) -> bool {
@@ -118,31 +113,13 @@ impl Proof {
         self.is_run
     }
 
-    pub(super) fn pinned(mut self) -> Self {
-        if let Basis::SignIn { is_pinned } = &mut self.basis {
-            *is_pinned = true;
-        }
-        self
-    }
-
-    /// Checks the credential and the membership in one read, which also fetches what `along` names.
-    pub async fn verify(self, ctx: &Context, along: impl Fn(&Proof) -> Vec<Address>) -> Result<Bearer> {
-        let bearer = self.check(ctx, &along).await?;
-        if let (None, Basis::SignIn { is_pinned: false }) = (&bearer.membership, &bearer.proof.basis)
-            && let Some((workspace, _)) = Affiliation::all(&ctx.store, bearer.proof.member).await?.first()
-        {
-            return Proof { workspace: workspace.id, ..bearer.proof }.check(ctx, &along).await;
-        }
-        Ok(bearer)
-    }
-
-    async fn check(self, ctx: &Context, along: impl Fn(&Proof) -> Vec<Address>) -> Result<Bearer> {
+    /// Checks the credential and the membership in one read, which also fetches what is `wanted`.
+    pub async fn verify(self, ctx: &Context, mut wanted: Vec<Address>) -> Result<Bearer> {
         let (workspace, member) = (Workspace::key(self.workspace), Member::key(self.workspace, self.member));
-        let mut wanted = along(&self);
         wanted.extend([workspace.address.clone(), member.address.clone()]);
         let token = || Credential::of(self.workspace, self.member).key(self.credential).address;
         match self.basis {
-            Basis::SignIn { .. } => {
+            Basis::SignIn => {
                 wanted.extend([Login::key(self.member, self.credential).address, Epoch::key(self.member).address])
             }
             Basis::Personal(_) | Basis::ApiKey(_) => wanted.push(token()),
@@ -162,14 +139,14 @@ impl Proof {
 
     fn authority(&self, items: &Items, member: Option<&Member>, now: Time) -> Result<Option<Authority>> {
         let token = match &self.basis {
-            Basis::SignIn { .. } => {
+            Basis::SignIn => {
                 return Ok(Login::current(items, self.member, self.credential)?.map(|_| Authority::SignIn));
             }
             Basis::Personal(token) | Basis::ApiKey(token) | Basis::Agent { token, .. } => token,
         };
         let found = items.get(Credential::of(self.workspace, self.member).key(self.credential))?;
         let is_theirs = |credential: &Credential| {
-            member.is_some_and(|member| member.tenure == credential.tenure && !member.is_archived)
+            member.is_some_and(|member| member.keyring == credential.keyring && !member.is_archived)
         };
         let Some(credential) = found.filter(|found| found.token == *token && is_theirs(found)) else { return Ok(None) };
         let is_good = match &credential.grant {
@@ -179,9 +156,9 @@ impl Proof {
             }
             Grant::ApiKey { is_revoked, .. } => !is_revoked,
             // Otherwise someone who is removed, or made a guest, would still get in through their agent.
-            Grant::Agent { minter, minter_tenure, .. } => items
+            Grant::Agent { minter, minter_keyring, .. } => items
                 .get(Member::key(self.workspace, *minter))?
-                .is_some_and(|minter| minter.tenure == *minter_tenure && minter.role > Role::Guest),
+                .is_some_and(|minter| minter.keyring == *minter_keyring && minter.role > Role::Guest),
         };
         Ok(is_good.then_some(Authority::Token(credential.data.grant)))
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result,
-    ids::{CredentialId, MemberId, RoomId, Tenure, Uuid, WorkspaceId},
+    ids::{CredentialId, Keyring, MemberId, RoomId, Uuid, WorkspaceId},
     secrets::{Claims, Fingerprint},
     store::{Items, Key, Partition, Row},
     time::Time,
@@ -53,7 +53,9 @@ pub struct Credential {
     pub name: String,
     pub token: Fingerprint,
     /// Its member's when it was made.
-    pub tenure: Tenure,
+    pub keyring: Keyring,
+    /// The token that made it, unless a sign-in did.
+    pub made_by: Option<CredentialId>,
     pub created_at: Time,
     pub grant: Grant,
 }
@@ -62,7 +64,7 @@ pub struct Credential {
 #[serde(rename_all = "snake_case")]
 pub enum Grant {
     Personal { scope: Scope },
-    Agent { room: Option<RoomId>, minter: MemberId, minter_tenure: Tenure },
+    Agent { room: Option<RoomId>, minter: MemberId, minter_keyring: Keyring },
     ApiKey { key_id: String, permissions: Vec<Permission>, expires_at: Option<Time>, is_revoked: bool },
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result,
-    ids::{self, MemberId, RoomId, Tenure, WorkspaceId},
+    ids::{self, Keyring, MemberId, RoomId, Tenure, WorkspaceId},
     settings::ModelName,
     store::{Key, Partition, Range, Store},
     time::Time,
@@ -71,6 +71,7 @@ pub struct Member {
     pub handle: String,
     pub role: Role,
     pub tenure: Tenure,
+    pub keyring: Keyring,
     /// Whether Trama itself runs this agent when it is mentioned.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hosted: bool,
@@ -79,7 +80,7 @@ pub struct Member {
     pub is_archived: bool,
     /// The person who answers for this agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub owner: Option<MemberId>,
+    pub owner: Option<Owner>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub avatar: Option<String>,
     /// Not stored: the one room that the token of this request is bound to.
@@ -87,9 +88,28 @@ pub struct Member {
     pub confined_to: Option<RoomId>,
 }
 
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Owner {
+    pub id: MemberId,
+    /// Someone who is removed and returns does not get their agents, and those agents' rooms, back.
+    tenure: Tenure,
+}
+
 impl Member {
+    pub fn as_owner(&self) -> Owner {
+        Owner { id: self.id, tenure: self.tenure }
+    }
+
+    pub fn is_owned_by(&self, person: &Member) -> bool {
+        self.owner == Some(person.as_owner())
+    }
+
+    pub fn owner_id(&self) -> Option<MemberId> {
+        self.owner.map(|owner| owner.id)
+    }
+
     pub fn new(id: MemberId, kind: MemberKind, name: String, handle: String, role: Role) -> Self {
-        let tenure = Tenure(ids::random());
+        let (tenure, keyring) = (Tenure(ids::random()), Keyring(ids::random()));
         Self {
             id,
             kind,
@@ -97,6 +117,7 @@ impl Member {
             handle,
             role,
             tenure,
+            keyring,
             hosted: false,
             is_archived: false,
             owner: None,
@@ -152,7 +173,7 @@ impl MemberView {
             agent: (member.kind == MemberKind::Agent).then_some(AgentFacts {
                 hosted: member.hosted,
                 archived: member.is_archived,
-                owner_id: member.owner,
+                owner_id: member.owner_id(),
             }),
             id: member.id,
             name: member.name,
@@ -213,6 +234,11 @@ impl Handle {
     /// mention touches the words around it, so their letters must end a handle.
     pub fn is_letter(c: char) -> bool {
         c.is_alphanumeric() && matches!(c, ..'\u{0e00}' | '\u{1e00}'..'\u{2000}')
+    }
+
+    /// In lower case, letter for letter: `İ` would otherwise become `i` and a mark that is no letter.
+    pub fn fold(name: &str) -> String {
+        name.chars().filter_map(|c| c.to_lowercase().next()).collect()
     }
 
     pub fn key(workspace: WorkspaceId, handle: &str) -> Key<Handle> {

@@ -66,7 +66,7 @@ set_member_role        ST   admin   admin  {"userId": "$colleague", "role": "gue
 set_up                 P    -       -      {"token": "$setup_token", "email": "new@example.com", "username": "new", "password": "$password"}
 start_run              ST   member  write  {"sessionId": "s", "input": "hi", "requestId": "k"}
 transfer_ownership     ST   owner   admin  {"userId": "$colleague", "confirm": "change workspace ownership"}
-update_account         ST   guest   write  {"displayName": "New"}
+update_account         ST   guest   admin  {"displayName": "New"}
 update_agent           ST   member  write  {"agentId": "$agent", "name": "Renamed"}
 update_workspace       ST   admin   admin  {"name": "New"}
 verify_email           P    -       -      {"token": "$verify_token"}

@@ -54,6 +54,16 @@ impl Founder {
     }
 }
 
+/// For the founder's account alone, the writes that go with their making a workspace: if the operator's own is
+/// gone, the new one takes its place.
+pub async fn on_new_workspace(store: &Store, account: MemberId, workspace: WorkspaceId) -> Result<Option<Vec<Write>>> {
+    let Some(founder) = store.get(Founder::key()).await?.filter(|founder| founder.account == account) else {
+        return Ok(None);
+    };
+    let is_gone = store.get(Workspace::key(founder.workspace)).await?.is_none();
+    Ok(Some(Vec::from_iter(is_gone.then(|| Write::replace(&founder, &Founder { workspace, ..founder.data })))))
+}
+
 /// The operator's own workspace.
 pub async fn workspace(store: &Store) -> Result<Option<WorkspaceId>> {
     Ok(store.get(Founder::key()).await?.map(|founder| founder.workspace))
@@ -130,7 +140,7 @@ async fn take_over(
     else {
         return Ok(None);
     };
-    let member = Member { tenure: old.tenure, ..account.as_member(old.role) };
+    let member = Member { tenure: old.tenure, keyring: old.keyring, ..account.as_member(old.role) };
     let mut writes = vec![Write::replace(&old, &member)];
     if member.handle != old.handle {
         if !workspace::is_free(store, id, &member.handle).await? {
@@ -194,7 +204,7 @@ async fn stand_in(ctx: &Ctx) -> Result<(Vec<Write>, Welcome)> {
     );
     let (workspace, owner) = (Workspace::new("My workspace".into(), account.id), account.as_member(Role::Owner));
     let (token, connection) =
-        connections::personal(workspace.id, &owner, "First start".into(), Scope::Admin).mint(ctx).await?;
+        connections::personal(workspace.id, &owner, "First start".into(), Scope::Admin).mint(ctx, None).await?;
     let founder = Founder { account: account.id, workspace: workspace.id, is_set_up: false };
     let mut writes = workspace::found(&workspace, &owner, ctx.now());
     writes.extend([

@@ -35,7 +35,7 @@ pub fn operations() -> Vec<Operation> {
         Operation::write("refresh", "Trade a refresh token for a new pair. Using one twice ends its sign-in, unless under the same Idempotency-Key.", refresh)
             .route(Route::runtime(Method::Post, "/api/v1/auth/refresh").code(Kind::Invalid, "MISSING_TOKEN"))
             .without_receipts(),
-        Operation::write("logout", "End the sign-in that this JWT belongs to.", logout).route(Route::runtime(Method::Post, "/api/v1/auth/logout")).interactive(),
+        Operation::write("logout", "End the sign-in that this JWT belongs to.", logout).route(Route::runtime(Method::Post, "/api/v1/auth/logout").message("Signed out")).interactive(),
     ]
 }
 

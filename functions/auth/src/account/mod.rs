@@ -13,13 +13,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use trama_shared::{
-    Ctx, Error, Result,
+    Commit, Ctx, Error, Result,
     ids::MemberId,
     operation::{Operation, Preload},
     principal::Bearer,
     records::{
         credentials::Epoch,
-        workspace::{Member, MemberKind, Role},
+        workspace::{Affiliation, Member, MemberKind, Role},
     },
     schema,
     store::{Key, Row, Store, Write},
@@ -41,7 +41,7 @@ pub fn operations() -> Vec<Operation> {
 pub struct Account {
     pub id: MemberId,
     pub email: String,
-    is_verified: bool,
+    pub is_verified: bool,
     username: String,
     display_name: String,
     /// In PHC form. The first owner has none until set-up.
@@ -119,6 +119,24 @@ impl Account {
             }
         }
         Ok(names.map(|(_, key)| Write::create(key, &Claimed { account: self.id })))
+    }
+
+    /// The commit that changes its member in each of its workspaces.
+    async fn change_memberships(&self, store: &Store, change: impl Fn(&mut Member)) -> Result<Commit> {
+        let keys: Vec<_> = Affiliation::all(store, self.id)
+            .await?
+            .iter()
+            .map(|(workspace, _)| Member::key(workspace.id, self.id))
+            .collect();
+        let (items, mut commit) =
+            (store.get_all(Vec::from_iter(keys.iter().map(|key| key.address.clone()))).await?, Commit::default());
+        for key in keys {
+            let Some(row) = items.get(key)? else { continue };
+            let mut member = row.data.clone();
+            change(&mut member);
+            commit.write(Write::replace(&row, &member));
+        }
+        Ok(commit)
     }
 
     pub fn as_member(&self, role: Role) -> Member {

@@ -8,7 +8,7 @@ use trama_shared::{
     input::{Line, Nothing},
     operation::{Change, Method, Operation, Route},
     principal::{AccountHolder, Bearer},
-    records::workspace::{Affiliation, Member, Role},
+    records::workspace::Role,
     store::{Write, to_json},
 };
 
@@ -27,6 +27,7 @@ pub fn operations() -> Vec<Operation> {
             update,
         )
         .route(Route::runtime(Method::Put, "/api/v1/auth/me"))
+        .admin_scope()
         .preload(Account::OF_CALLER),
     ]
 }
@@ -57,17 +58,7 @@ async fn update(ctx: Ctx, who: AccountHolder, input: Update) -> Result<Change<Us
     }
     if let Some(name) = input.display_name {
         account.display_name = name.into();
-        let keys: Vec<_> = Affiliation::all(&ctx.store, account.id)
-            .await?
-            .iter()
-            .map(|(workspace, _)| Member::key(workspace.id, account.id))
-            .collect();
-        let items = ctx.store.get_all(Vec::from_iter(keys.iter().map(|key| key.address.clone()))).await?;
-        for member in keys.into_iter().filter_map(|key| items.get(key).transpose()) {
-            let member = member?;
-            commit
-                .write(Write::replace(&member, &Member { name: account.display_name.clone(), ..member.data.clone() }));
-        }
+        commit = account.change_memberships(&ctx.store, |member| member.name = account.display_name.clone()).await?;
     }
     commit.write(Write::replace(&row, &account));
     Ok(Change { output: account.view(role(&who)), commit })

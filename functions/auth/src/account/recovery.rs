@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use trama_shared::{
     Commit, Ctx, Error, Result,
+    ids::{self, Keyring},
     input::Nothing,
     operation::{Anyone, Change, Done, Method, Operation, Route},
     principal::AccountHolder,
@@ -29,7 +30,7 @@ pub fn operations() -> Vec<Operation> {
             .route(route("forgot-password")),
         Operation::write(
             "reset_password",
-            "Set a new password with a reset link's token. Every sign-in ends; tokens stay.",
+            "Set a new password with a reset link's token. Every sign-in ends; tokens stay if the address was verified.",
             reset,
         )
         .route(route("reset-password")),
@@ -99,8 +100,12 @@ struct Reset {
 
 async fn reset(ctx: Ctx, _: Anyone, input: Reset) -> Result<Change<Done>> {
     let account = letters::open(&ctx, Purpose::Reset, &input.token).await?;
-    let (_, commit) =
+    let (_, mut commit) =
         renew(&ctx, &account, Account { is_verified: true, ..account.data.clone() }, input.password).await?;
+    // Whoever registered an address without proving it may not be its holder, who now takes the account.
+    if !account.is_verified {
+        commit.merge(account.change_memberships(&ctx.store, |member| member.keyring = Keyring(ids::random())).await?);
+    }
     Ok(Change { output: Done {}, commit })
 }
 

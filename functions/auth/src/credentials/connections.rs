@@ -9,7 +9,7 @@ use trama_shared::{
     input::Line,
     limits::Use,
     operation::{Change, Done, Operation},
-    principal::Caller,
+    principal::{Bearer, Caller},
     records::{
         credentials::{AGENT_PREFIX, Credential, Grant, PERSONAL_PREFIX, Scope},
         rooms::EnteredRoom,
@@ -35,6 +35,7 @@ pub fn operations() -> Vec<Operation> {
         )
         .action()
         .not_for_guests()
+        .provided("The caller owns the agent.")
         .audit("connection", &["connectionId", "agentId", "channelId"])
         .shown_once(&["token"]),
         Operation::read("list_connections", "The caller's tokens or their agent's, with each one's latest use.", list)
@@ -64,9 +65,9 @@ struct Created {
     scopes: Vec<Scope>,
 }
 
-async fn fulfil(ctx: &Ctx, order: Order<'_>) -> Result<Change<Created>> {
+async fn fulfil(ctx: &Ctx, who: &Bearer, order: Order<'_>) -> Result<Change<Created>> {
     let (connection_id, scopes) = (order.id, order.grant.scope().included());
-    let (token, write) = order.mint(ctx).await?;
+    let (token, write) = order.mint(ctx, Some(who)).await?;
     Ok(Change {
         output: Created { connection_id, token: token.expose_secret().into(), scopes },
         commit: Commit::of([write]),
@@ -88,7 +89,7 @@ async fn create(ctx: Ctx, who: Caller, input: Create) -> Result<Change<Created>>
     if scope > who.scope() {
         return Err(Error::forbidden("A new token cannot have a wider scope than the one that makes it"));
     }
-    fulfil(&ctx, personal(who.workspace.id, &who.member, input.name.into(), scope)).await
+    fulfil(&ctx, &who, personal(who.workspace.id, &who.member, input.name.into(), scope)).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -103,7 +104,7 @@ struct CreateForAgent {
 async fn create_for_agent(ctx: Ctx, who: Caller, input: CreateForAgent) -> Result<Change<Created>> {
     let (workspace, agent) = (who.workspace.id, agents::find(&ctx, &who, input.agent_id).await?);
     // Not even an admin: its token would open the private rooms that others have added it to.
-    if agent.owner != Some(who.member.id) {
+    if !agent.is_owned_by(&who.member) {
         return Err(Error::forbidden("Only an agent's owner can make its tokens"));
     }
     if agent.hosted || agent.is_archived {
@@ -115,10 +116,11 @@ async fn create_for_agent(ctx: Ctx, who: Caller, input: CreateForAgent) -> Resul
             .await?
             .ok_or_else(|| Error::conflict("Add the agent to that room first"))?;
     }
-    let grant = Grant::Agent { room: input.channel_id, minter: who.member.id, minter_tenure: who.member.tenure };
+    let grant = Grant::Agent { room: input.channel_id, minter: who.member.id, minter_keyring: who.member.keyring };
     let name = input.name.map_or_else(|| agent.name.clone(), Into::into);
     fulfil(
         &ctx,
+        &who,
         Order { workspace, holder: &agent, id: CredentialId(ids::random()), name, prefix: AGENT_PREFIX, grant },
     )
     .await
@@ -140,6 +142,8 @@ struct ConnectionView {
     /// The room that it is bound to.
     channel_id: Option<RoomId>,
     created_at: Time,
+    /// The token that made it, unless a sign-in did. Revoking that one leaves this one working.
+    created_by: Option<CredentialId>,
     /// To the minute.
     last_used_at: Option<Time>,
     /// What it then gave as `x-hilos-client`. Only its holder or its agent's owner is shown this.
@@ -153,12 +157,20 @@ struct Connections {
 
 async fn list(ctx: Ctx, who: Caller, input: List) -> Result<Connections> {
     let holder = agents::self_or_managed(&ctx, &who, input.agent_id).await?;
-    let is_own = holder.id == who.member.id || holder.owner == Some(who.member.id);
-    let view = |(Credential { id, name, created_at, grant, .. }, used): (Credential, Option<Use>)| {
+    let is_own = holder.id == who.member.id || holder.is_owned_by(&who.member);
+    let owner = match holder.owner_id() {
+        Some(id) => Member::find(&ctx.store, who.workspace.id, id).await?,
+        None => None,
+    };
+    let view = |(Credential { id, name, created_at, made_by, grant, .. }, used): (Credential, Option<Use>)| {
         let channel_id = match grant {
             Grant::Personal { .. } => None,
-            Grant::Agent { room, .. } => room.filter(|_| is_own),
-            Grant::ApiKey { .. } => return None,
+            Grant::Agent { room, minter_keyring, .. }
+                if owner.as_ref().is_some_and(|owner| owner.keyring == minter_keyring) =>
+            {
+                room.filter(|_| is_own)
+            }
+            Grant::Agent { .. } | Grant::ApiKey { .. } => return None,
         };
         let (last_used_at, last_client) =
             (used.as_ref().map(|used| used.at), used.and_then(|used| used.client).filter(|_| is_own));
@@ -168,6 +180,7 @@ async fn list(ctx: Ctx, who: Caller, input: List) -> Result<Connections> {
             scopes: grant.scope().included(),
             channel_id,
             created_at,
+            created_by: made_by,
             last_used_at,
             last_client,
         })
@@ -188,8 +201,9 @@ struct Revoke {
 async fn revoke(ctx: Ctx, who: Caller, input: Revoke) -> Result<Change<Done>> {
     let holder = agents::self_or_managed(&ctx, &who, input.agent_id).await?;
     let found = ctx.store.get(Credential::of(who.workspace.id, holder.id).key(input.connection_id)).await?;
-    Ok(Change {
-        output: Done {},
-        commit: Commit::of([Write::delete(&found.ok_or_else(|| Error::not_found("Connection"))?)]),
-    })
+    let connection = found.ok_or_else(|| Error::not_found("Connection"))?;
+    if connection.grant.scope() > who.scope() {
+        return Err(Error::forbidden("A token cannot revoke one with a wider scope"));
+    }
+    Ok(Change { output: Done {}, commit: Commit::of([Write::delete(&connection)]) })
 }

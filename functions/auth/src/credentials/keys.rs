@@ -30,7 +30,11 @@ pub fn operations() -> Vec<Operation> {
         Operation::read("list_api_keys", "The caller's API keys, revoked ones included.", list)
             .route(Route::runtime(Method::Get, "/api/v1/auth/api-keys")),
         Operation::write("revoke_api_key", "End one of the caller's API keys.", revoke)
-            .route(Route::runtime(Method::Delete, "/api/v1/auth/api-key/{keyId}").code(Kind::NotFound, "KEY_NOT_FOUND"))
+            .route(
+                Route::runtime(Method::Delete, "/api/v1/auth/api-key/{keyId}")
+                    .code(Kind::NotFound, "KEY_NOT_FOUND")
+                    .message("The API key is revoked"),
+            )
             .audit("api_key", &["keyId"]),
     ]
 }
@@ -56,7 +60,7 @@ struct KeyView {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Create {
     name: Option<Line<80>>,
     /// Without it, `chat:read` and `chat:write`.
@@ -89,7 +93,7 @@ async fn create(ctx: Ctx, who: Caller, Create { name, permissions, expires_at }:
         Grant::ApiKey { key_id: key_id.clone(), permissions: permissions.clone(), expires_at, is_revoked: false };
     let (secret, write) =
         Order { workspace: who.workspace.id, holder: &who.member, id, name: name.clone(), prefix: &prefix, grant }
-            .mint(&ctx)
+            .mint(&ctx, Some(&who))
             .await?;
     let key =
         KeyView { id, key_id, name, permissions, is_active: true, created_at: now, expires_at, last_used_at: None };

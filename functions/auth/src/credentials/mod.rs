@@ -9,6 +9,7 @@ use trama_shared::{
     ids::{CredentialId, WorkspaceId},
     limits::Use,
     operation::Operation,
+    principal::Bearer,
     records::{
         credentials::{Credential, Grant},
         workspace::Member,
@@ -35,7 +36,7 @@ pub struct Order<'a> {
 
 impl Order<'_> {
     /// The token, and the write that makes it work.
-    pub async fn mint(self, ctx: &Ctx) -> Result<(SecretString, Write)> {
+    pub async fn mint(self, ctx: &Ctx, maker: Option<&Bearer>) -> Result<(SecretString, Write)> {
         let Order { workspace, holder, id, name, prefix, grant } = self;
         let live = held_by(&ctx.store, workspace, holder)
             .await?
@@ -51,12 +52,14 @@ impl Order<'_> {
         if let Grant::Agent { minter, .. } = grant {
             ids.push(minter.0);
         }
+        let made_by = maker.filter(|maker| !maker.is_signed_in()).map(|maker| maker.proof.credential);
         let token = secrets::mint(prefix, &ids);
         let credential = Credential {
             id,
             name,
             token: Fingerprint::of(&token.expose_secret()),
-            tenure: holder.tenure,
+            keyring: holder.keyring,
+            made_by,
             created_at: ctx.now(),
             grant,
         };
@@ -72,7 +75,7 @@ async fn held_by(store: &Store, workspace: WorkspaceId, holder: &Member) -> Resu
             .query(&Credential::of(workspace, holder.id), Range { beyond, descending: false, limit: 1000 })
             .await?
             .split();
-        held.extend(page.into_iter().filter(|credential| credential.tenure == holder.tenure));
+        held.extend(page.into_iter().filter(|credential| credential.keyring == holder.keyring));
         beyond = more.cursor;
         if beyond.is_none() {
             held.sort_by_key(|credential| credential.created_at);

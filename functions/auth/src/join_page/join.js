@@ -34,7 +34,7 @@ async function welcome(headers, isAdmin) {
 /** @param {{ accessToken: string }} signedIn */
 const bearer = ({ accessToken }) => ({ authorization: `Bearer ${accessToken}` });
 
-const [[link, token] = ["open", undefined]] = new URLSearchParams(location.hash.slice(1));
+const [, link = "none", token] = /^#(setup|invite|reset|verify)=(.+)/.exec(location.hash) ?? [];
 
 /**
  * What each form does, and then says.
@@ -54,7 +54,11 @@ const forms = {
   },
   async reset(fields) {
     await post("auth/reset-password", { ...fields, token });
-    return "Your password is changed, and you are signed out everywhere.";
+    return "Your password is changed, and your sign-ins have ended. Revoke any personal token that is in doubt.";
+  },
+  async forgot(fields) {
+    await post("auth/forgot-password", fields);
+    return "If an account has that address, a link is on its way.";
   },
   async verify() {
     await post("auth/verify-email", { token });
@@ -79,4 +83,5 @@ addEventListener("submit", async (event) => {
     element("[role=alert]").textContent = /** @type {Error} */ (error).message;
   }
   form.inert = false;
+  form.querySelector("button")?.focus();
 });

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trama_shared::{
     Commit, Ctx, Error, Result,
-    ids::{self, MemberId, Tenure},
+    ids::{self, Keyring, MemberId, Tenure},
     input::{Line, Patch, Text},
     operation::{Change, Done, Operation},
     principal::{Caller, Principal},
@@ -19,12 +19,21 @@ use trama_shared::{
 
 use super::{admit_agent, claim_handle, dismiss, is_free};
 
+const MANAGER: &str = "The caller owns the agent, or is an admin with the admin scope.";
+
 pub fn operations() -> Vec<Operation> {
-    let managed =
-        |operation: Operation| operation.action().not_for_guests().audit("agent", &["agentId", "kind", "ownerId"]);
+    let managed = |operation: Operation| {
+        operation.action().not_for_guests().provided(MANAGER).audit("agent", &["agentId", "ownerId"])
+    };
     vec![
-        managed(Operation::write("create_agent", "Add an agent, which the caller then owns.", create)),
-        Operation::read("get_agent", "An agent's settings, for its owner or an admin.", get).action().not_for_guests(),
+        Operation::write("create_agent", "Add an agent, which the caller then owns.", create)
+            .action()
+            .not_for_guests()
+            .audit("agent", &["agentId", "kind"]),
+        Operation::read("get_agent", "An agent's settings, for its owner or an admin.", get)
+            .action()
+            .not_for_guests()
+            .provided(MANAGER),
         managed(Operation::write("update_agent", "Change an agent, as its owner or an admin.", update)),
         managed(Operation::write(
             "archive_agent",
@@ -46,8 +55,11 @@ pub fn operations() -> Vec<Operation> {
     ]
 }
 
-pub fn new_agent(name: String, handle: String, owner: MemberId) -> Member {
-    Member { owner: Some(owner), ..Member::new(MemberId(ids::random()), MemberKind::Agent, name, handle, Role::Member) }
+pub fn new_agent(name: String, handle: String, owner: &Member) -> Member {
+    Member {
+        owner: Some(owner.as_owner()),
+        ..Member::new(MemberId(ids::random()), MemberKind::Agent, name, handle, Role::Member)
+    }
 }
 
 /// A guest is shown no agent here, since they see only those in their rooms.
@@ -64,7 +76,7 @@ fn acts_as_admin(who: &Principal) -> bool {
 
 async fn managed(ctx: &Ctx, who: &Principal, id: MemberId) -> Result<Row<Member>> {
     let agent = find(ctx, who, id).await?;
-    match agent.owner == Some(who.member.id) || acts_as_admin(who) {
+    match agent.is_owned_by(&who.member) || acts_as_admin(who) {
         true => Ok(agent),
         false => Err(Error::forbidden("This needs the agent's owner, or an admin with the scope \"workspace:admin\"")),
     }
@@ -104,8 +116,8 @@ type Name = Line<{ Handle::MAX_LENGTH }>;
 type Instructions = Text<20_000>;
 
 fn handle_for(name: &str) -> Result<String> {
-    let name = name.to_lowercase();
-    let words: Vec<_> = name.split(|c| !Handle::is_letter(c)).filter(|word| !word.is_empty()).collect();
+    let words: Vec<_> =
+        name.split(|c| !Handle::is_letter(c)).filter(|word| !word.is_empty()).map(Handle::fold).collect();
     let unmentionable =
         || Error::invalid_field("name", "needs a word in an alphabet such as Latin, to be mentioned by");
     (!words.is_empty()).then(|| words.join("-")).ok_or_else(unmentionable)
@@ -162,10 +174,10 @@ struct AgentView {
 fn view(agent: Member, profile: AgentProfile) -> AgentView {
     AgentView {
         agent_id: agent.id,
+        owner_id: agent.owner_id(),
         name: agent.name,
         handle: agent.handle,
         kind: if agent.hosted { AgentKind::Hosted } else { AgentKind::External },
-        owner_id: agent.owner,
         avatar: agent.avatar,
         archived: agent.is_archived,
         instructions: profile.instructions,
@@ -192,7 +204,7 @@ async fn create(ctx: Ctx, who: Caller, input: Create) -> Result<Change<AgentView
     check_free(&ctx, &who, &handle).await?;
     let (hosted, avatar, mut profile) =
         (input.kind == AgentKind::Hosted, input.avatar.map(Into::into), AgentProfile::default());
-    let agent = Member { hosted, avatar, ..new_agent(input.name.into(), handle, who.member.id) };
+    let agent = Member { hosted, avatar, ..new_agent(input.name.into(), handle, &who.member) };
     configure(&who, &agent, &mut profile, input.instructions, input.model)?;
     Ok(Change { commit: Commit::of(admit_agent(who.workspace.id, &agent, &profile)), output: view(agent, profile) })
 }
@@ -240,16 +252,16 @@ async fn update(ctx: Ctx, who: Caller, input: Update) -> Result<Change<AgentView
         check_free(&ctx, &who, &agent.handle).await?;
         commit = Commit::of([Write::discard(Handle::key(workspace, &row.handle)), claim_handle(workspace, &agent)]);
     }
-    if let Some(id) = input.owner_id.filter(|id| Some(*id) != agent.owner) {
+    if let Some(id) = input.owner_id {
         let owner = Member::find(&ctx.store, workspace, id)
             .await?
             .filter(|owner| owner.kind == MemberKind::Person && owner.role > Role::Guest);
-        agent.owner = Some(
-            owner
-                .ok_or_else(|| Error::invalid_field("ownerId", "must be a person in this workspace, and no guest"))?
-                .id,
-        );
-        agent.tenure = if agent.hosted { agent.tenure } else { Tenure(ids::random()) };
+        let owner =
+            owner.ok_or_else(|| Error::invalid_field("ownerId", "must be a person in this workspace, and no guest"))?;
+        if !agent.hosted && !agent.is_owned_by(&owner) {
+            (agent.tenure, agent.keyring) = (Tenure(ids::random()), Keyring(ids::random()));
+        }
+        agent.owner = Some(owner.as_owner());
     }
     input.avatar.apply(&mut agent.avatar);
     configure(&who, &agent, &mut profile, input.instructions, input.model)?;

@@ -83,13 +83,13 @@ struct Context {
 }
 
 async fn get(ctx: Ctx, who: Caller, input: Get) -> Result<Context> {
-    let user_id = input.user_id.or(who.member.owner).unwrap_or(who.member.id);
+    let user_id = input.user_id.or(who.member.owner_id()).unwrap_or(who.member.id);
     let person =
         Member::find(&ctx.store, who.workspace.id, user_id).await?.filter(|member| member.kind == MemberKind::Person);
     let person = person.ok_or_else(|| Error::not_found("Person"))?;
     let closest = match who.member {
         Member { id, .. } if id == user_id => Tier::Private,
-        Member { owner: Some(owner), confined_to: None, .. } if owner == user_id => Tier::Agents,
+        Member { confined_to: None, .. } if who.member.is_owned_by(&person) => Tier::Agents,
         _ => Tier::Workspace,
     };
     let mut tiers = ctx.store.get(key(who.workspace.id, &person)).await?.map(|row| row.data).unwrap_or_default();

@@ -5,11 +5,12 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use trama_shared::{
     Commit, Ctx, Error, Result,
     ids::{self, InvitationId, MemberId, Tenure, WorkspaceId},
     input::Paging,
-    operation::{Change, Done, Operation},
+    operation::{Change, Done, Operation, audit::ActionRecord},
     principal::{AccountHolder, Caller},
     records::workspace::{Member, Role, Workspace},
     secrets::{self, Fingerprint},
@@ -18,7 +19,7 @@ use trama_shared::{
 };
 
 use super::{OWNERSHIP_PHRASE, admit_person, check_room_for_another, is_free};
-use crate::account::{Account, Email, already_taken};
+use crate::account::{Account, Email};
 
 const TOKEN_PREFIX: &str = "inv_";
 const LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -35,9 +36,7 @@ pub fn operations() -> Vec<Operation> {
         .confirm_when("The role is owner.", OWNERSHIP_PHRASE)
         .audit("invitation", &["invitationId", "role"])
         .shown_once(&["token", "url"]),
-        Operation::read("list_invitations", "The invitations that are neither used nor expired.", list)
-            .action()
-            .for_admins(),
+        Operation::read("list_invitations", "The invitations that can still be used.", list).action().for_admins(),
         Operation::write("revoke_invitation", "End an invitation.", revoke)
             .action()
             .for_admins()
@@ -68,6 +67,12 @@ pub struct Invitation {
 impl Invitation {
     fn of(workspace: WorkspaceId) -> Partition<Invitation> {
         Partition::new(format!("invitations#{workspace}"))
+    }
+
+    fn is_good(&self, author: Option<&Member>, now: Time) -> bool {
+        now < self.expires_at
+            && author
+                .is_some_and(|author| author.tenure == self.author_tenure && author.role >= self.role.max(Role::Admin))
     }
 
     fn view(self) -> InvitationView {
@@ -134,10 +139,11 @@ struct Invitations {
 
 async fn list(ctx: Ctx, who: Caller, paging: Paging) -> Result<Invitations> {
     let (found, more) = ctx.store.list(&Invitation::of(who.workspace.id), paging.range()).await?.split();
-    Ok(Invitations {
-        invitations: found.into_iter().filter(|found| ctx.now() < found.expires_at).map(Invitation::view).collect(),
-        more,
-    })
+    let authors =
+        ctx.store.get_each(found.iter().map(|found| Member::key(found.workspace, found.author)).collect()).await?;
+    let is_good =
+        |found: &Invitation| found.is_good(authors.iter().find(|author| author.id == found.author), ctx.now());
+    Ok(Invitations { invitations: found.into_iter().filter(is_good).map(Invitation::view).collect(), more })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -167,13 +173,11 @@ pub async fn redeem(ctx: &Ctx, token: &str, email: &str) -> Result<Row<Invitatio
     let token = token.trim();
     let [workspace, id] = secrets::spelled_ids(TOKEN_PREFIX, token).ok_or_else(void)?;
     let found = ctx.store.get(Invitation::of(WorkspaceId(workspace)).key(id)).await?;
-    let invitation = found
-        .filter(|found| found.token == Fingerprint::of(&token) && ctx.now() < found.expires_at)
-        .ok_or_else(void)?;
-    let author = Member::find(&ctx.store, invitation.workspace, invitation.author).await?;
-    author
-        .filter(|author| author.tenure == invitation.author_tenure && author.role >= invitation.role.max(Role::Admin))
-        .ok_or_else(void)?;
+    let invitation = found.filter(|found| found.token == Fingerprint::of(&token)).ok_or_else(void)?;
+    if !invitation.is_good(Member::find(&ctx.store, invitation.workspace, invitation.author).await?.as_ref(), ctx.now())
+    {
+        return Err(void());
+    }
     if invitation.email.as_ref().is_some_and(|invited| invited != email) {
         return Err(refuse("The invitation is for another e-mail address"));
     }
@@ -188,13 +192,19 @@ pub async fn accept(ctx: &Ctx, invitation: &Row<Invitation>, account: &Account) 
         return Err(Error::conflict("This account is already in that workspace"));
     }
     if !is_free(&ctx.store, id, &person.handle).await? {
-        return Err(already_taken("username"));
+        let message = format!(
+            "An agent in that workspace is called @{}; it must be renamed before this username can join",
+            person.handle
+        );
+        return Err(Error::conflict(message).code("USER_EXISTS"));
     }
     check_room_for_another(&ctx.store, &person).await?;
     let owners = workspace.owners.iter().copied().chain((person.role == Role::Owner).then_some(person.id)).collect();
     let mut writes =
         vec![Write::delete(invitation), Write::replace(&workspace, &Workspace { owners, ..workspace.data.clone() })];
     writes.extend(admit_person(id, &person, ctx.now()));
+    let target = json!({"userId": person.id, "role": person.role, "invitationId": invitation.id});
+    writes.push(ActionRecord::of_newcomer(id, "accept_invitation", person.id, target, ctx.now()));
     Ok(writes)
 }
 
@@ -214,6 +224,9 @@ struct Accepted {
 async fn accept_as_caller(ctx: Ctx, who: AccountHolder, input: Accept) -> Result<Change<Accepted>> {
     let account = Account::of(&ctx, &who).await?;
     let invitation = redeem(&ctx, &input.token, &account.email).await?;
+    if invitation.email.is_some() && !account.is_verified && ctx.settings.mail_from.is_some() {
+        return Err(refuse("The invitation is for one e-mail address, so verify this account's first"));
+    }
     let commit = Commit::of(accept(&ctx, &invitation, &account).await?);
     Ok(Change { output: Accepted { workspace_id: invitation.workspace, role: invitation.role }, commit })
 }

@@ -40,7 +40,7 @@ pub fn operations() -> Vec<Operation> {
         .audit("member", &["userId"]),
         Operation::write("leave_workspace", "Leave the workspace. Its last owner cannot.", leave)
             .action()
-            .admin_scope()
+            .destructive()
             .confirm_when("The caller is an owner.", OWNERSHIP_PHRASE)
             .audit("member", &[]),
         Operation::write("transfer_ownership", "Make another person an owner, and the caller an admin.", transfer)

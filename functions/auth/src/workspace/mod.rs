@@ -79,7 +79,7 @@ fn dismiss(workspace: WorkspaceId, member: &Row<Member>) -> [Write; 3] {
 
 /// A new workspace with its owner, a room and an agent.
 pub fn found(workspace: &Workspace, owner: &Member, now: Time) -> Vec<Write> {
-    let scout = Member { hosted: true, ..agents::new_agent("Scout".into(), FIRST_AGENT.into(), owner.id) };
+    let scout = Member { hosted: true, ..agents::new_agent("Scout".into(), FIRST_AGENT.into(), owner) };
     let mut writes =
         Room { id: RoomId::random(), name: FIRST_ROOM.into(), visibility: Visibility::Public }.create(workspace.id);
     writes.push(Write::create(Workspace::key(workspace.id), workspace));

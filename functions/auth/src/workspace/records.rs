@@ -66,14 +66,14 @@ async fn list_activity(
 ) -> Result<Actions> {
     let member = agents::self_or_managed(&ctx, &who, agent_id).await?;
     // It names the private rooms that the agent has posted in.
-    if member.owner.is_some_and(|owner| owner != who.member.id) {
+    if agent_id.is_some() && !member.is_owned_by(&who.member) {
         return Err(Error::forbidden("Only an agent's owner can read its activity"));
     }
     let range = newest_first(Paging { limit, cursor });
     let (mut actions, more) =
         ctx.store.list(&ActionRecord::activity_of(who.workspace.id, &member), range).await?.split();
     actions.retain(|action| {
-        action.is_still_traced(ctx.now()) && connection_id.is_none_or(|id| id == action.connection_id)
+        action.is_still_traced(ctx.now()) && connection_id.is_none_or(|id| Some(id) == action.connection_id)
     });
     Ok(Actions { actions, more })
 }

@@ -16,20 +16,20 @@ use trama_shared::{
     store::Write,
 };
 
-use crate::{account::Account, credentials::connections};
+use crate::{
+    account::{Account, founder},
+    credentials::connections,
+};
 
 pub fn operations() -> Vec<Operation> {
     vec![
-        Operation::write(
-            "create_workspace",
-            "Make a workspace that the caller owns. Unless registration is open, only an admin may.",
-            create,
-        )
-        .action()
-        .admin_scope()
-        .trace("workspace", &["workspaceId"])
-        .shown_once(&["token"])
-        .preload(Account::OF_CALLER),
+        Operation::write("create_workspace", "Make a workspace that the caller owns.", create)
+            .action()
+            .admin_scope()
+            .provided("Registration is open, or the caller is an admin or the first owner.")
+            .trace("workspace", &["workspaceId"])
+            .shown_once(&["token"])
+            .preload(Account::OF_CALLER),
         Operation::read(
             "list_workspaces",
             "The caller's workspaces, first joined first. A JWT names one in x-workspace-id.",
@@ -84,17 +84,19 @@ struct Created {
 }
 
 async fn create(ctx: Ctx, who: AccountHolder, input: Create) -> Result<Change<Created>> {
+    let owner = Account::of(&ctx, &who).await?.as_member(Role::Owner);
+    let workspace = Workspace::new(input.name.into(), owner.id);
+    let as_founder = founder::on_new_workspace(&ctx.store, owner.id, workspace.id).await?;
     // An owner can invite anyone, so this would otherwise let any guest open a closed deployment.
-    if !ctx.settings.open_registration && who.require_membership()?.1.role < Role::Admin {
+    if !ctx.settings.open_registration && as_founder.is_none() && who.require_membership()?.1.role < Role::Admin {
         return Err(Error::forbidden("While registration is by invitation, only an admin can make a workspace"));
     }
-    let owner = Account::of(&ctx, &who).await?.as_member(Role::Owner);
     super::check_room_for_another(&ctx.store, &owner).await?;
-    let workspace = Workspace::new(input.name.into(), owner.id);
-    let (mut commit, mut token) = (Commit::of(super::found(&workspace, &owner, ctx.now())), None);
+    let writes = super::found(&workspace, &owner, ctx.now()).into_iter().chain(as_founder.unwrap_or_default());
+    let (mut commit, mut token) = (Commit::of(writes), None);
     if !who.is_signed_in() {
         let (minted, write) =
-            connections::personal(workspace.id, &owner, "Set-up".into(), Scope::Admin).mint(&ctx).await?;
+            connections::personal(workspace.id, &owner, "Set-up".into(), Scope::Admin).mint(&ctx, Some(&who)).await?;
         commit.write(write);
         token = Some(minted.expose_secret().into());
     }

@@ -42,7 +42,7 @@ impl Mentions {
                 rest.strip_prefix(['.', '/']).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_lowercase()));
             follows_mention = !name.is_empty() && !goes_on && (is_listed || !lead.ends_with(glues));
             if follows_mention {
-                self.add(name.to_lowercase());
+                self.add(Handle::fold(name));
             }
             lead = if follows_mention { rest } else { piece };
         }
