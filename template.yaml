@@ -381,7 +381,8 @@ Resources:
             Action: s3:DeleteObject
             Resource: !Sub ${Bucket.Arn}/values/*
 
-  # Any identity, because the sender may be verified by its domain, and in SES's sandbox recipients are identities too.
+  # Limited by sender and not by identity, since a sender may be verified by its domain. SES always gives the
+  # sender; IfExists is for emulators, which do not.
   SendMail:
     Type: AWS::IAM::Policy
     Condition: SendsMail
@@ -393,8 +394,8 @@ Resources:
         Statement:
           - Effect: Allow
             Action: ses:SendEmail
-            Resource: !Sub arn:${AWS::Partition}:ses:${AWS::Region}:${AWS::AccountId}:identity/*
-            Condition: { StringEquals: { "ses:FromAddress": !Ref MailFrom } }
+            Resource: "*"
+            Condition: { StringEqualsIfExists: { "ses:FromAddress": !Ref MailFrom } }
 
   SendJobs:
     Type: AWS::IAM::Policy

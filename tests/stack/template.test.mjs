@@ -158,6 +158,14 @@ test("keys are generated, and reach only the functions that need them, by refere
   assert.doesNotMatch(JSON.stringify(transformed.Outputs), /resolve:/);
 });
 
+test("only the worker may send e-mail, and only from the operator's address", () => {
+  const { Roles, PolicyDocument } = resources({ MailFrom: "trama@example.com" }).SendMail.Properties;
+  assert.deepEqual(Roles, ["${WorkerRole}"]);
+  assert.deepEqual(PolicyDocument.Statement[0].Condition, {
+    StringEqualsIfExists: { "ses:FromAddress": "trama@example.com" },
+  });
+});
+
 test("each function has its own role and log group, and no grant beyond these", () => {
   assert.equal(all("Lambda::Function").length, FUNCTIONS.length);
   /** @type {Record<string, string[]>} */
