@@ -5,6 +5,7 @@ import { CloudWatchLogs } from "@aws-sdk/client-cloudwatch-logs";
 import { Lambda } from "@aws-sdk/client-lambda";
 import { S3 } from "@aws-sdk/client-s3";
 import { SecretsManager } from "@aws-sdk/client-secrets-manager";
+import { SESv2 } from "@aws-sdk/client-sesv2";
 import { SQS } from "@aws-sdk/client-sqs";
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
@@ -14,6 +15,8 @@ import { awsEnvironment, freeAddress, start } from "./loopback.mjs";
 import { root, scratchFolder } from "./workspace.mjs";
 
 /** @import { Defer } from "./workspace.mjs" */
+
+const SENDER = "trama@example.com";
 
 /** @param {Defer} defer */
 async function startMinistack(defer) {
@@ -47,6 +50,7 @@ async function startMinistack(defer) {
     logs: new CloudWatchLogs(config),
     s3: new S3({ ...config, forcePathStyle: true }),
     secrets: new SecretsManager(config),
+    ses: new SESv2(config),
     sqs: new SQS({ ...config, useQueueUrlAsEndpoint: false }),
   };
 }
@@ -75,6 +79,7 @@ async function pointDoorbellAtMinistack(lambda, address) {
 export async function deploy(defer, model) {
   const aws = await startMinistack(defer);
   await aws.secrets.createSecret({ Name: "model-key", SecretString: model.key });
+  await aws.ses.createEmailIdentity({ EmailIdentity: SENDER });
   const { stdout, stderr } = await aws.sam(
     "deploy",
     "--no-confirm-changeset",
@@ -83,7 +88,7 @@ export async function deploy(defer, model) {
     `Model=${model.id}`,
     `ModelBaseUrl=${model.baseUrl}`,
     "ModelKeySecret=model-key",
-    "MailFrom=trama@example.com",
+    `MailFrom=${SENDER}`,
   );
   await pointDoorbellAtMinistack(aws.lambda, aws.address);
 
