@@ -12,7 +12,7 @@ use crate::{
     records::{
         credentials::{Grant, Scope},
         rooms::EnteredRoom,
-        workspace::{Member, Workspace},
+        workspace::{Member, Role, Workspace},
     },
     store::{Address, Items},
 };
@@ -104,6 +104,11 @@ impl Principal {
     pub fn new(bearer: Arc<Bearer>) -> Result<Self> {
         let (workspace, member) = bearer.require_membership()?.clone();
         Ok(Self { workspace, member, bearer })
+    }
+
+    /// Administration needs both the role and the scope.
+    pub fn acts_as_admin(&self) -> bool {
+        self.member.role >= Role::Admin && self.scope() == Scope::Admin
     }
 
     pub async fn enter(&self, ctx: &Context, room: RoomId) -> Result<Option<EnteredRoom>> {

@@ -8,10 +8,7 @@ use trama_shared::{
     input::{Line, Patch, Text},
     operation::{Change, Done, Operation},
     principal::{Caller, Principal},
-    records::{
-        credentials::Scope,
-        workspace::{AgentProfile, Handle, Member, MemberKind, Role},
-    },
+    records::workspace::{AgentProfile, Handle, Member, MemberKind, Role},
     schema,
     settings::ModelName,
     store::{Row, Write},
@@ -70,13 +67,9 @@ pub async fn find(ctx: &Ctx, who: &Principal, id: MemberId) -> Result<Row<Member
         .ok_or_else(|| Error::not_found("Agent"))
 }
 
-fn acts_as_admin(who: &Principal) -> bool {
-    who.member.role >= Role::Admin && who.scope() == Scope::Admin
-}
-
 async fn managed(ctx: &Ctx, who: &Principal, id: MemberId) -> Result<Row<Member>> {
     let agent = find(ctx, who, id).await?;
-    match agent.is_owned_by(&who.member) || acts_as_admin(who) {
+    match agent.is_owned_by(&who.member) || who.acts_as_admin() {
         true => Ok(agent),
         false => Err(Error::forbidden("This needs the agent's owner, or an admin with the scope \"workspace:admin\"")),
     }
@@ -140,7 +133,7 @@ fn configure(
         return Err(Error::invalid("An external agent brings its own instructions and model"));
     }
     instructions.apply(&mut profile.instructions);
-    if model.is_set() && !acts_as_admin(who) {
+    if model.is_set() && !who.acts_as_admin() {
         return Err(Error::forbidden("Choosing a model needs an admin with the scope \"workspace:admin\""));
     }
     let mut name = profile.model.as_ref().map(ModelName::to_string);

@@ -9,7 +9,7 @@ use trama_shared::{
     ids::RunId,
     operation::{Method, Operation, Route},
     principal::Principal,
-    records::{credentials::Scope, workspace::Role},
+    records::workspace::Role,
 };
 
 pub use commands::CommandView;
@@ -32,7 +32,7 @@ async fn check_visible(ctx: &Ctx, who: &Principal, run: &Run) -> Result<()> {
         Task::Answer(summons) => {
             who.member.role > Role::Guest && who.enter(ctx, summons.message.place().room).await?.is_some()
         }
-        _ => spec.user == who.member.id || (who.member.role >= Role::Admin && who.scope() == Scope::Admin),
+        _ => spec.user == who.member.id || who.acts_as_admin(),
     };
     if is_visible { Ok(()) } else { Err(missing()) }
 }
