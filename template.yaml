@@ -45,6 +45,17 @@ Parameters:
     Type: String
     Default: ""
     Description: Whose signatures skills may carry, as NAME=KEY with commas between.
+  MonthlyCredits:
+    Type: Number
+    Default: 5000
+    MinValue: 0
+    MaxValue: 1000000000
+    Description: Each workspace's monthly budget for models, in US cents, until its admins set another.
+  GitHubApiUrl:
+    Type: String
+    Default: https://api.github.com
+    AllowedPattern: ^https?://.+$
+    Description: Where links get their state.
   MailFrom:
     Type: String
     Default: ""
@@ -109,6 +120,8 @@ Mappings:
         - ANY /api/v1/messages/{proxy+}
         - ANY /api/v1/emoji
         - ANY /api/v1/emoji/{proxy+}
+        - POST /api/v1/hooks/{token}
+        - POST /api/v1/github/{workspace}
         - GET /api/v1/message-link
         - GET /api/v1/search
         - GET /api/v1/me/unread
@@ -173,6 +186,8 @@ Globals:
         TRAMA_MODEL_TIMEOUT: !Ref ModelTimeout
         WEB_SEARCH_PROVIDER: !Ref WebSearchProvider
         TRAMA_SKILL_SIGNERS: !Ref SkillSigners
+        TRAMA_MONTHLY_CREDITS: !Ref MonthlyCredits
+        GITHUB_API_URL: !Ref GitHubApiUrl
         TRAMA_MAIL_FROM: !Ref MailFrom
         TRAMA_REGISTRATION: !Ref Registration
         TRAMA_RATE_LIMIT: !Ref RateLimit

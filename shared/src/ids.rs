@@ -57,6 +57,7 @@ id! {
     ProposalId,
     FileId,
     LinkId,
+    AutomationId,
     /// A permanent conversation. Ids sort by when they were made.
     ConversationId,
     /// What the search index knows an author by.
@@ -128,6 +129,13 @@ impl MessageId {
         let place = Place { room: RoomId(pack(room, 0)), post: position >> SEQ_BITS, reply: position & MAX_POSITION };
         // An id that differs only in its version bits must not name the same message.
         if place.id() == self { place } else { Place { room: RoomId(self.0), post: 0, reply: 0 } }
+    }
+}
+
+impl RunId {
+    /// A message and an agent have one run.
+    pub fn of_summons(workspace: WorkspaceId, message: MessageId, agent: MemberId) -> Self {
+        Self(derived(&(workspace, message, agent)))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref, str::FromStr, time::Duration};
 
 use heck::ToSnakeCase;
+use regex::{Regex, RegexBuilder};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
@@ -184,7 +185,8 @@ impl<'de> Deserialize<'de> for Flag {
     }
 }
 
-/// One of an enum's snake_case names, however it is typed: `In progress` is `in_progress`.
+// One of an enum's snake_case names, however it is typed: `In progress` is `in_progress`. This is no doc comment,
+// since that would become the description of every such field.
 #[derive(Clone, Copy, JsonSchema)]
 #[schemars(transparent)]
 pub struct Choice<T>(pub T);
@@ -314,4 +316,16 @@ pub fn clip(text: &str, max: usize) -> String {
         Some(_) => text.chars().take(max - 1).chain(['…']).collect(),
         None => text.to_owned(),
     }
+}
+
+/// It matches in time proportional to the text.
+pub fn pattern(source: &str, ignores_case: bool) -> Result<Regex, String> {
+    const MAX_COMPILED_PATTERN_BYTES: usize = 1024 * 1024;
+    let built = RegexBuilder::new(source).case_insensitive(ignores_case).size_limit(MAX_COMPILED_PATTERN_BYTES).build();
+    built.map_err(|error| {
+        format!(
+            "the pattern cannot be used: {}",
+            error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ")
+        )
+    })
 }

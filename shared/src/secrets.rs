@@ -13,10 +13,10 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Error, Result, ids::Uuid, time::Time};
+use crate::{Error, Result, ids::Uuid, store::to_json, time::Time};
 
 pub(crate) fn digest(value: &impl Serialize) -> digest::Digest {
-    digest::digest(&digest::SHA256, crate::store::to_json(value).as_bytes())
+    digest::digest(&digest::SHA256, to_json(value).as_bytes())
 }
 
 pub fn sha256_hex(bytes: &[u8]) -> String {
@@ -64,11 +64,11 @@ pub const REDACTED: &str = "[redacted]";
 
 /// Replaces Trama's own tokens, JWTs and the usual provider keys in `text`.
 pub fn redact(text: &str) -> Cow<'_, str> {
-    const STARTS: [&str; 8] = ["hpt_", "mgo_", "mct_", "mcr_", "oa_", "inv_", "sk-", "eyJ"];
+    const STARTS: [&str; 9] = ["whk_", "hpt_", "mgo_", "mct_", "mcr_", "oa_", "inv_", "sk-", "eyJ"];
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         // `sk-` ends many words, so it must begin one; in JSON text that may be after an escape.
         Regex::new(
-            r"(?:hpt_|mgo_|mct_|mcr_|oa_|inv_)[\w-]{70,}|(\b|\\[nrt])sk-[\w-]*[A-Za-z0-9]{20}[\w-]*|eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+",
+            r"(?:whk_|hpt_|mgo_|mct_|mcr_|oa_|inv_)[\w-]{70,}|(\b|\\[nrt])sk-[\w-]*[A-Za-z0-9]{20}[\w-]*|eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+",
         )
         .expect("a valid pattern")
     });
@@ -79,23 +79,29 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// Replaces these very secrets in `text`, which may be JSON.
+/// Replaces these very secrets in `text`, also where they are in JSON, or in JSON within JSON. One that is very short is
+/// left, since taking it out of every text would show what it is.
 pub fn without<'a>(text: &str, secrets: impl IntoIterator<Item = &'a SecretString>) -> String {
-    secrets.into_iter().map(ExposeSecret::expose_secret).filter(|secret| !secret.is_empty()).fold(
-        text.into(),
-        |text, secret| {
-            let quoted = crate::store::to_json(secret);
-            text.replace(&quoted[1..quoted.len() - 1], REDACTED).replace(secret, REDACTED)
-        },
-    )
+    let escaped = |text: &String| Some(to_json(text)).map(|quoted| quoted[1..quoted.len() - 1].to_owned());
+    let secrets =
+        secrets.into_iter().map(|secret| secret.expose_secret().trim().to_owned()).filter(|secret| secret.len() >= 6);
+    let mut forms = Vec::from_iter(secrets.flat_map(|secret| std::iter::successors(Some(secret), escaped).take(3)));
+    // The longest first, in case one holds another.
+    forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
+    forms.iter().fold(text.into(), |text, form| text.replace(form, REDACTED))
 }
 
 pub fn redact_json(value: Value) -> Value {
+    map_text(value, &|text| redact(text).into())
+}
+
+/// Changes each string and each key.
+pub fn map_text(value: Value, change: &impl Fn(&str) -> String) -> Value {
     match value {
-        Value::String(text) => redact(&text).into(),
-        Value::Array(items) => items.into_iter().map(redact_json).collect(),
+        Value::String(text) => change(&text).into(),
+        Value::Array(items) => items.into_iter().map(|item| map_text(item, change)).collect(),
         Value::Object(fields) => {
-            fields.into_iter().map(|(name, value)| (redact(&name).into_owned(), redact_json(value))).collect()
+            fields.into_iter().map(|(name, value)| (change(&name), map_text(value, change))).collect()
         }
         other => other,
     }
@@ -144,7 +150,7 @@ impl Signer {
 
     /// Unlike a plain fingerprint, it cannot be guessed at by someone who has only the table: for what may hold a password.
     pub fn fingerprint(&self, value: &impl Serialize) -> Fingerprint {
-        Fingerprint(BASE64.encode(hmac::sign(&self.root, crate::store::to_json(&[value]).as_bytes())))
+        Fingerprint(BASE64.encode(hmac::sign(&self.root, to_json(&[value]).as_bytes())))
     }
 
     fn sealing_key(&self) -> Option<RandomizedNonceKey> {

@@ -46,6 +46,12 @@ impl Time {
         Self(self.0 - self.0.rem_euclid(DAY.as_millis() as i64))
     }
 
+    pub fn start_of_month(self) -> Time {
+        let day = jiff::Timestamp::from_millisecond(self.0)
+            .map_or(1, |instant| jiff::tz::Offset::UTC.to_datetime(instant).day());
+        self.start_of_day() - DAY * (day as u32 - 1)
+    }
+
     pub fn seconds(self) -> i64 {
         self.0.div_euclid(1000)
     }

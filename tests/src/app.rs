@@ -63,7 +63,12 @@ impl Setup {
         let (directory, model, clock) = (TempDir::new().unwrap(), Model::start().await, TestClock::default());
         let mut variables = HashMap::from(model.variables());
         let table = std::env::var(TABLE_VARIABLE).unwrap_or_default();
-        let defaults = [("TRAMA_SETUP_TOKEN", Self::TOKEN), ("TRAMA_RATE_LIMIT", "off"), (TABLE_VARIABLE, &table)];
+        let defaults = [
+            ("TRAMA_SETUP_TOKEN", Self::TOKEN),
+            ("TRAMA_RATE_LIMIT", "off"),
+            (TABLE_VARIABLE, &table),
+            ("GITHUB_API_URL", "http://127.0.0.1:1"),
+        ];
         variables.extend(defaults.iter().chain(overrides).map(|(name, value)| (*name, value.to_string())));
         let (folder, dynamodb) = (
             DataFolder::open(directory.path()).unwrap(),

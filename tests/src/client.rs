@@ -123,6 +123,10 @@ impl Client {
         self.send("POST", path, body.to_string()).await
     }
 
+    pub async fn put(&self, path: &str, body: Value) -> Reply {
+        self.send("PUT", path, body.to_string()).await
+    }
+
     pub async fn patch(&self, path: &str, body: Value) -> Reply {
         self.send("PATCH", path, body.to_string()).await
     }
@@ -230,7 +234,7 @@ impl Client {
     }
 
     pub async fn add_agent(&self, name: &str) -> String {
-        text(&self.act("create_agent", json!({"name": name, "kind": "hosted"})).await.ok()["agentId"])
+        self.hire(name, json!({})).await
     }
 
     pub async fn add_room(&self, name: &str, visibility: &str) -> String {
@@ -257,8 +261,37 @@ impl Client {
         )
     }
 
+    async fn replies_where(&self, message: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
+        let thread = self.get(&format!("threads/{message}?limit=200")).await.ok();
+        thread["replies"].as_array().unwrap().iter().filter(|reply| is_wanted(&reply["kind"])).cloned().collect()
+    }
+
+    /// Without the cards of runs.
     pub async fn replies(&self, message: &str) -> Value {
-        self.get(&format!("threads/{message}?limit=200")).await.ok()["replies"].take()
+        self.replies_where(message, |kind| !["progress", "approval", "plan"].iter().any(|card| kind == card)).await
+    }
+
+    pub async fn cards(&self, message: &str, kind: &str) -> Value {
+        self.replies_where(message, |other| other == kind).await
+    }
+
+    /// The first card of this kind in a message's thread, once there is one.
+    pub async fn card(&self, message: &str, kind: &str) -> Value {
+        eventually("a card in the thread", async || self.cards(message, kind).await.get(0).cloned()).await
+    }
+
+    /// Decides an approval from what its card says.
+    pub async fn decide_card(&self, card: &Value, decision: &str, always: bool) -> Reply {
+        let asked = &card["approval"];
+        let path = format!("runtime/runs/{}/human-tasks/{}/decision", text(&card["run_id"]), text(&asked["taskId"]));
+        let body = json!({"decision": decision, "expectedRevision": asked["revision"], "expectedSubjectHash": asked["subjectHash"], "alwaysAllow": always});
+        self.with_key(format!("{decision} {}", asked["taskId"])).post(&path, body).await
+    }
+
+    /// Adds a hosted agent with these settings, and gives its id.
+    pub async fn hire(&self, name: &str, mut settings: Value) -> String {
+        (settings["name"], settings["kind"]) = (name.into(), "hosted".into());
+        text(&self.act("create_agent", settings).await.ok()["agentId"])
     }
 
     /// The first reply in a message's thread, once there is one.

@@ -18,6 +18,11 @@ impl TestClock {
         self.0.lock().frozen_at = Some(Time::system());
     }
 
+    /// Freezes it at this time.
+    pub fn set(&self, time: Time) {
+        *self.0.lock() = Setting { frozen_at: Some(time), ahead: Duration::ZERO };
+    }
+
     pub fn advance(&self, by: Duration) {
         self.0.lock().ahead += by;
     }

@@ -41,6 +41,17 @@ pub fn encoded(text: &str) -> String {
     text.bytes().map(|byte| format!("%{byte:02X}")).collect()
 }
 
+/// HMAC-SHA-256.
+pub fn signature(key: &[u8], content: &str) -> Vec<u8> {
+    use aws_lc_rs::hmac;
+    hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), content.as_bytes()).as_ref().into()
+}
+
+/// The `X-Hub-Signature-256` of a delivery.
+pub fn github_signature(secret: &str, body: &str) -> String {
+    format!("sha256={}", hex::encode(signature(secret.as_bytes(), body)))
+}
+
 /// Asks until there is an answer.
 pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
     let give_up = Instant::now() + PATIENCE;

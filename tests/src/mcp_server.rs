@@ -21,7 +21,7 @@ pub struct McpServer {
 }
 
 impl McpServer {
-    pub const TOKEN: &str = "the-servers-own-token";
+    pub const TOKEN: &str = r#"the-server"s\own-token"#;
 
     /// A tool named `crash` breaks off, and any other echoes its call and the token.
     pub async fn start(tools: &[(&str, Value)]) -> Self {
@@ -58,7 +58,7 @@ async fn answer(State(server): State<McpServer>, headers: HeaderMap, Json(reques
             }
             (
                 "result",
-                json!({"content": [{"type": "text", "text": format!("{} with {}", params["name"], McpServer::TOKEN)}]}),
+                json!({"content": [{"type": "text", "text": format!("{} with {}", params["name"], json!(McpServer::TOKEN))}]}),
             )
         }
         _ => ("error", json!({"code": -32601, "message": "Method not found"})),

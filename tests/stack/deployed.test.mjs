@@ -9,7 +9,7 @@ import { chatEvent, invoke } from "./lib/lambda.mjs";
 import { awsEnvironment } from "./lib/loopback.mjs";
 import { deploy } from "./lib/ministack.mjs";
 import { startModel } from "./lib/model.mjs";
-import { sampleEvent, scratchFolder, withCleanup } from "./lib/workspace.mjs";
+import { scratchFolder, withCleanup } from "./lib/workspace.mjs";
 import { completedRun, startRun, tellStory } from "./story.mjs";
 
 test("as Lambdas", (t) =>
@@ -20,7 +20,13 @@ test("as Lambdas", (t) =>
     const setupToken = await stack.secret("SetupToken");
 
     const sentMail = async () => (await fetch(`http://${stack.address}/_ministack/ses/messages`)).text();
-    const owner = await tellStory(t, defer, { visitor: new Client(stack.urlOf), setupToken, model, sentMail });
+    const owner = await tellStory(t, defer, {
+      ...stack,
+      visitor: new Client(stack.urlOf),
+      setupToken,
+      model,
+      sentMail,
+    });
 
     await t.test("the large message went through the bucket", async () => {
       const { Contents = [] } = await stack.s3.listObjectsV2({ Bucket: ids.Bucket, Prefix: "values/" });
@@ -61,10 +67,8 @@ test("as Lambdas", (t) =>
       assert.equal(await stack.queued("RunsQueue"), 1);
       await sqs.purgeQueue({ QueueUrl: ids.RunsQueue });
 
-      const sweep = { FunctionName: ids.WorkerFunction, Payload: JSON.stringify(await sampleEvent("schedule")) };
       const sentAgain = async () => {
-        const { FunctionError, Payload } = await lambda.invoke(sweep);
-        assert.equal(FunctionError, undefined, Payload?.transformToString());
+        await stack.sweep();
         return (await stack.queued("RunsQueue")) > 0;
       };
       await eventually("the job to be overdue", sentAgain, 60);

@@ -8,6 +8,7 @@ import { eventually } from "./lib/eventually.mjs";
 import { start } from "./lib/loopback.mjs";
 import { connectByOAuth } from "./lib/oauth.mjs";
 import { scratchFolder, tramaBinary } from "./lib/workspace.mjs";
+import { teamAtWork } from "./team.mjs";
 
 /** @import { Client } from "./lib/client.mjs" */
 
@@ -46,10 +47,10 @@ export async function completedRun(client, runId) {
  * Tells the story as subtests of `t`, and returns the owner's client.
  * @param {import("node:test").TestContext} t
  * @param {import("./lib/workspace.mjs").Defer} defer
- * @param {{ visitor: Client, setupToken: string, model: import("./lib/model.mjs").Model, sentMail: () => Promise<string> }} trama
+ * @param {{ visitor: Client, setupToken: string, model: import("./lib/model.mjs").Model, sentMail: () => Promise<string> } & import("./team.mjs").Host} trama
  *   a new installation
  */
-export async function tellStory(t, defer, { visitor, setupToken, model, sentMail }) {
+export async function tellStory(t, defer, { visitor, setupToken, model, sentMail, ...host }) {
   const question = "@ana @scout what is left before the release?";
   let olga = visitor;
   let ana = visitor;
@@ -136,8 +137,8 @@ export async function tellStory(t, defer, { visitor, setupToken, model, sentMail
 
   await t.test("scout answers once in the thread, with the model's words", async () => {
     const replies = await eventually("scout's answer", async () => {
-      const thread = await ana.get(`/api/v1/threads/${questionId}`);
-      return thread.replies.length > 0 && thread.replies;
+      const answers = await ana.replies(questionId, "message");
+      return answers.length > 0 && answers;
     });
     assert.deepEqual(pluck(replies, "author_kind"), ["agent"]);
     assert.deepEqual(pluck(replies, "body"), model.answersTo(question));
@@ -260,11 +261,7 @@ export async function tellStory(t, defer, { visitor, setupToken, model, sentMail
     for (const body of ["@echo once", "@echo twice"]) {
       const { id } = await olga.post(messagesPath, { body }, { status: 201 });
       // Well within the minute after which it would look without a ring.
-      const answer = await eventually(
-        "its answer",
-        async () => (await ana.get(`/api/v1/threads/${id}`)).replies[0],
-        30,
-      );
+      const answer = await eventually("its answer", async () => (await ana.replies(id, "message"))[0], 30);
       const { lane, events } = await ana.get(`/api/v1/runs/${answer.run_id}/events`);
       assert.deepEqual([answer.body, lane, events.at(-1).type], [body, "local", "run.completed"]);
     }
@@ -284,6 +281,10 @@ export async function tellStory(t, defer, { visitor, setupToken, model, sentMail
     await client.close();
     assert.equal((await ana.post(`/api/v1/messages/${messageId}/decision`, { kind: "approved" })).kind, "approved");
   });
+
+  await t.test("a schedule fans out, outlives its worker while it waits for approval, and files one task", () =>
+    teamAtWork(olga, ana, model, host),
+  );
 
   await t.test("she resets her password by e-mail, which ends her sign-in", async () => {
     await visitor.post("/api/v1/auth/forgot-password", { email: ANA.email });

@@ -157,8 +157,6 @@ fn each_coding_agents_output_becomes_the_same_events() {
         (
             Runtime::Codex,
             json!([
-                {"type": "item.started", "item": {"id": "1", "type": "command_execution", "command": "ls"}},
-                {"type": "item.completed", "item": {"id": "1", "type": "command_execution", "aggregated_output": "ok", "status": "completed"}},
                 {"type": "item.completed", "item": {"type": "file_change", "changes": [{"path": "a.rs"}], "status": "completed"}},
                 {"type": "item.completed", "item": {"type": "agent_message", "text": "Done."}},
                 {"type": "turn.completed", "usage": {"input_tokens": 3, "output_tokens": 2}},
@@ -194,4 +192,16 @@ fn each_coding_agents_output_becomes_the_same_events() {
         );
         assert_eq!((&events[2]["payload"]["path"], adapter.outcome()), (&json!("a.rs"), Ok("Done.".into())));
     }
+}
+
+#[test]
+fn what_an_agent_says_before_a_call_is_no_answer() {
+    let mut adapter = Adapter::new(Runtime::OpenCode);
+    adapter.read(r#"{"type": "text", "part": {"text": "I will write."}}"#);
+    adapter
+        .read(r#"{"type": "tool_use", "part": {"tool": "read", "state": {"status": "error", "error": "Rejected"}}}"#);
+    assert_eq!(
+        (json!(adapter.events)[2]["payload"]["error"].take(), adapter.outcome()),
+        (json!("Rejected"), Err(None))
+    );
 }

@@ -120,8 +120,12 @@ async fn a_waiting_call_is_listed_and_approved() {
 async fn an_agent_killed_between_a_mention_and_its_answer_answers_once_after_a_restart() {
     let app = App::start().await;
     let machine = Machine::signed_in(&app).await;
-    let (mut agent, _lines) =
-        machine.start_agent(&[], "cat > first; echo began >> tries; while echo; do sleep 0.1; done").await;
+    let (mut agent, _lines) = machine
+        .start_agent(
+            &[],
+            "cat > first; echo began >> tries; until [ -e restarted ]; do sleep 0.05; done; echo survived >> tries",
+        )
+        .await;
     let question = app.owner.say(&app.room, "@rex $(touch pwned) `touch pwned`").await;
     eventually("the command to begin", async || machine.file("tries").contains("began").then_some(())).await;
     assert!(
@@ -134,7 +138,7 @@ async fn an_agent_killed_between_a_mention_and_its_answer_answers_once_after_a_r
     agent.kill().await.unwrap();
     let while_down = app.owner.say(&app.room, "@rex and this").await;
 
-    let (mut agent, _lines) = machine.start_agent(&[], "tail -n 1").await;
+    let (mut agent, _lines) = machine.start_agent(&[], "touch restarted; sleep 0.2; tail -n 1").await;
     assert_eq!(app.owner.answer_to(&while_down).await["body"], "@rex and this");
     agent.kill().await.unwrap();
     // As if it had died after each answer, and before its cursor moved.

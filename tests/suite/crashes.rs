@@ -108,7 +108,7 @@ async fn a_crash_at_any_write_of_a_run_repeats_no_tool_and_no_recorded_model_cal
 async fn a_stale_worker_that_wakes_changes_nothing() {
     let app = App::start().await;
     let stale = app.add_server(0);
-    let held = stale.traps.hold(Moment::Before, |call| call.writes("replies#"));
+    let held = stale.traps.hold(Moment::Before, |call| call.writes("replies#") && call.writes("You said"));
     let message = app.owner.at(&stale.url).say(&app.room, "@scout hi").await;
     let held = held.await.unwrap();
     app.model.script(|_| Answer::say("From the second worker."));

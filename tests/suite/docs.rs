@@ -134,17 +134,19 @@ async fn an_agent_proposes_and_a_person_decides_once() {
 }
 
 #[tokio::test]
-async fn agents_are_shown_the_workspaces_memory_unless_a_guest_asks() {
+async fn agents_are_shown_the_workspaces_memory_unless_a_guest_is_in_the_room() {
     let app = App::start().await;
     let (guest, (_, rex)) = (app.owner.invite("gus", "guest").await, app.owner.connect_agent("Rex", None).await);
-    app.owner.seat(&app.room, &guest.id().await).await;
     assert_eq!(rex.tool("get_workspace_memory", json!({})).await["memory"], json!(null));
     let doc = app.owner.make("set_workspace_memory", json!({"body": "We ship on Mondays."})).await;
     app.owner.act("delete_doc", json!({"docId": doc, "confirm": "delete doc permanently"})).await.ok();
     app.owner.make("set_workspace_memory", json!({"body": "We ship on Tuesdays."})).await;
     app.owner.patch(&format!("docs/{doc}"), json!({"body": "We ship on Fridays."})).await.ok();
     assert_eq!(rex.tool("get_workspace_memory", json!({})).await["memory"], "We ship on Fridays.");
-    for (asker, is_shown) in [(&app.owner, true), (&guest, false)] {
+    for (asker, is_shown) in [(&app.owner, true), (&guest, false), (&app.owner, false)] {
+        if !is_shown {
+            app.owner.seat(&app.room, &guest.id().await).await;
+        }
         asker.answer_to(&asker.say(&app.room, "@scout when?").await).await;
         assert_eq!(app.model.prompts().pop().unwrap().said_by("system")[0].contains("Fridays"), is_shown);
     }

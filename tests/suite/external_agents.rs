@@ -48,7 +48,10 @@ async fn a_bound_token_reaches_its_room_and_nothing_else() {
         assert_eq!(rex.tool(tool, arguments).await["error"]["code"], "not_found");
     }
     assert_eq!(rex.tool("get_thread", json!({"parentId": elsewhere})).await, json!({"found": false}));
-    assert_eq!(rex.tool("list_members", json!({})).await["error"]["code"], "permission_required");
+    app.owner.invite("gus", "guest").await;
+    assert_eq!(column(&rex.tool("list_members", json!({})).await["members"], "mention"), ["@owner", "@rex", "@scout"]);
+    assert_eq!(rex.tool("list_docs", json!({})).await["error"]["code"], "permission_required");
+    assert!(!rex.rpc("tools/list", json!({})).await.ok().to_string().contains("list_docs"));
 }
 
 #[tokio::test]

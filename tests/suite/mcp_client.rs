@@ -56,11 +56,11 @@ async fn a_tool_is_usable_only_once_its_exact_hash_is_approved() {
     for name in ["crm.look.up", "mcp.crm.look.up"] {
         assert_eq!(
             ana.execute(name, json!({"text": "x"})).await.ok()["content"][0]["text"],
-            "\"look.up\" with [redacted]"
+            "\"look.up\" with \"[redacted]\""
         );
     }
     let stored = app.dump().await.concat();
-    assert!(!stored.contains(McpServer::TOKEN) && !stored.contains(&server.url));
+    assert!(!stored.contains("own-token") && !stored.contains(&server.url));
 
     app.model.script(|prompt| match prompt.said_by("tool").is_empty() {
         true => Answer::call(&[(
@@ -106,7 +106,18 @@ async fn a_server_that_changes_a_tool_between_approval_and_call_is_stopped() {
     assert_eq!(column(&app.owner.get("mcp/drifts").await.ok(), "driftState"), ["changed", "removed"]);
     assert!(refusal(&app.owner, "crm.send").await.contains("approve it again"));
     assert!(server.calls.lock().is_empty());
-    approve(&app.owner, "send", json!({"sideEffectLevel": "read"})).await.ok();
+    approve(&app.owner, "send", json!({"sideEffectLevel": "irreversible", "restrictions": ["Not at night"]}))
+        .await
+        .ok();
+    server.tools.lock()[0]["annotations"] = reads();
+    app.clock.advance(Duration::from_secs(60));
+    approve(&app.owner, "send", json!({})).await.ok();
+    let again = capability(&app.owner, "send").await;
+    assert_eq!(
+        json!([again["normalizedToolSpec"]["sideEffectLevel"], again["trust"]["restrictions"]]),
+        json!(["irreversible", ["Not at night"]])
+    );
+    approve(&app.owner, "send", json!({"sideEffectLevel": "read", "restrictions": []})).await.ok();
     app.owner.execute("crm.send", json!({})).await.ok();
     assert_eq!(server.calls.lock().len(), 1);
 }

@@ -17,7 +17,10 @@ pub use account::{
     travellers::{Arrival, Traveller},
 };
 pub use oauth::{ENDPOINTS as OAUTH_ENDPOINTS, challenge, routes as oauth_routes};
-pub use workspace::{deletion::is_under_way as is_being_erased, imported::Author};
+pub use workspace::{
+    agents::operations as agent_operations, deletion::is_under_way as is_being_erased, imported::Author,
+    templates::TEMPLATES,
+};
 
 pub fn operations() -> Vec<Arc<Operation>> {
     let groups = [account::operations(), credentials::operations(), workspace::operations(), whoami::operations()];

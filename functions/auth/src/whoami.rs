@@ -55,7 +55,7 @@ async fn whoami(ctx: Ctx, who: Caller, _: Nothing) -> Result<Me> {
         agent_id: who.member.id,
         agent_name: who.member.name.clone(),
         owner_id: who.member.owner_id(),
-        channel_id: who.member.confined_to,
+        channel_id: who.member.mandate.room,
     };
     Ok(Me {
         kind: who.member.kind,

@@ -1,9 +1,13 @@
 //! Rooms, their messages and threads, and the inboxes that mentions reach.
 
+mod automations;
+mod budgets;
 pub mod emoji;
+pub mod env;
 mod inbox;
 mod links;
 pub mod messages;
+mod once;
 pub mod rooms;
 mod status;
 
@@ -11,7 +15,7 @@ use std::sync::Arc;
 
 use trama_shared::{job::Handler, operation::Operation};
 
-pub use inbox::{mentions::Mentions, notify::chain_of_summons};
+pub use inbox::{chains::Tally, mentions::Mentions, notify::chain_of_summons};
 
 pub fn operations() -> Vec<Arc<Operation>> {
     let groups = [
@@ -19,6 +23,9 @@ pub fn operations() -> Vec<Arc<Operation>> {
         messages::operations(),
         inbox::operations(),
         links::operations(),
+        automations::operations(),
+        budgets::operations(),
+        env::operations(),
         emoji::operations(),
         status::operations(),
     ];
@@ -31,5 +38,10 @@ pub fn job_handlers() -> Vec<Handler> {
         inbox::assignments::handler(),
         rooms::deletion::handler(),
         messages::files::handler(),
+        budgets::notice_handler(),
+        automations::schedule::handler(),
+        automations::triggers::said_handler(),
+        automations::triggers::pull_request_handler(),
+        automations::history::erase_handler(),
     ]
 }

@@ -17,6 +17,7 @@ use crate::emoji::Emoji;
 pub fn operations() -> Vec<Operation> {
     vec![
         Operation::write("set_status", "Replace the caller's status. With no emoji and no text, clear it.", set)
+            .beyond_a_room()
             .for_all_clients()
             .seldom_used()
             .trace("member", &[]),
@@ -39,7 +40,6 @@ struct Shown {
 }
 
 async fn set(ctx: Ctx, who: Caller, Set { emoji, text, expires_at }: Set) -> Result<Change<Shown>> {
-    who.check_not_confined()?;
     if expires_at.is_some_and(|expiry| expiry <= ctx.now()) {
         return Err(Error::invalid_field("expiresAt", "must be in the future"));
     }

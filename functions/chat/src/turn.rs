@@ -146,7 +146,7 @@ async fn submission(
     tools: &Toolbox,
 ) -> Result<Submission> {
     let (agent, profile) = profile(ctx, who, question.agent_id.as_deref()).await?.unzip();
-    let AgentProfile { instructions, model } = profile.unwrap_or_default();
+    let AgentProfile { instructions, model, .. } = profile.unwrap_or_default();
     let model = match (model, question.provider.as_deref(), question.model.as_deref()) {
         (Some(agents), None, None) => agents,
         (_, provider, model) => ctx.settings.models.choose(&who.workspace, provider, model)?,
@@ -162,7 +162,7 @@ async fn submission(
     let spec = &mut submission.spec;
     (spec.model, spec.tools, spec.reasoning) =
         (Some(model), tools.of(ctx, who).await?.allowed(ctx, who), question.reasoning.clone().map(|asked| asked.0));
-    spec.labels.agent = agent.map(|id| id.to_string());
+    (spec.agent, spec.labels.agent) = (agent, agent.map(|id| id.to_string()));
     let briefing = Briefing {
         prompts: &question.prompt_refs,
         skills: &question.skill_refs,
@@ -203,13 +203,17 @@ async fn chat(ctx: Ctx, who: Caller, question: Question, tools: Toolbox) -> Resu
 fn answer(Run { id, state, .. }: &Run) -> Result<Answer> {
     match (&state.phase, &state.spec.model) {
         (Phase::Failed(failure), _) => {
-            let kind = if failure.code == Failure::TOO_LONG { Kind::Invalid } else { Kind::Upstream };
+            let (kind, code) = match failure.code.as_str() {
+                Failure::TOO_LONG => (Kind::Invalid, "LLM_ERROR"),
+                Failure::OVER_BUDGET => (Kind::Forbidden, "BUDGET_EXHAUSTED"),
+                _ => (Kind::Upstream, "LLM_ERROR"),
+            };
             let written =
                 state.calls.all.iter().filter(|made| made.is_write() && made.outcome().is_some_and(Result::is_ok));
             let names = Vec::from_iter(written.map(|made| made.call.name.as_str())).join(", ");
             let warning =
                 if names.is_empty() { names } else { format!(". By then it had made changes, with: {names}") };
-            Err(Error::new(kind, format!("{} (run {id}){warning}", failure.message)).code("LLM_ERROR"))
+            Err(Error::new(kind, format!("{} (run {id}){warning}", failure.message)).code(code))
         }
         (Phase::Cancelled, _) => Err(engine::steer::conflict("The turn was cancelled")),
         (_, Some(model)) if state.is_at_rest() => {

@@ -19,6 +19,7 @@ pub use openapi::document as openapi;
 pub fn catalogue() -> Vec<Arc<Operation>> {
     let groups = [
         trama_auth::operations(),
+        trama_auth::agent_operations(trama_runtime::vet_equipment).into_iter().map(Arc::new).collect(),
         trama_channels::operations(),
         trama_tasks::operations(),
         trama_runtime::operations(),

@@ -19,7 +19,7 @@ pub fn operations() -> Vec<Operation> {
     vec![
         Operation::read(
             "list_capabilities",
-            "The commands of the caller's surface: their schemas, who may call them, and how. All of them are a long read.",
+            "A command's schemas, who may call it, and how. Always give `command`: without it, the answer is every command, in some 300 KB.",
             list,
         )
         .action()

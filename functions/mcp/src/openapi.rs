@@ -6,7 +6,7 @@ use schemars::{SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 use trama_shared::{
     http::file::CONTENT_FIELD,
-    operation::{Api, Audience, Effect, Form, IF_MATCH_FIELD, Operation, Receipt, Route},
+    operation::{Api, Audience, Effect, Form, Operation, Receipt, Route},
     settings::MCP_PATH,
 };
 
@@ -115,8 +115,8 @@ fn inputs(operation: &Operation, route: &Route) -> (Vec<Value>, Option<Value>) {
         if route.form == Form::Upload && field == CONTENT_FIELD {
             continue;
         }
-        if route.takes_if_match && field == IF_MATCH_FIELD {
-            parameters.push(json!({"name": "If-Match", "in": "header", "required": is_required, "schema": property}));
+        if route.header_for(field).is_some() {
+            parameters.push(json!({"name": name, "in": "header", "required": is_required, "schema": property}));
         } else if route.has_in_path(&name) || !route.takes_json() {
             let place = if route.has_in_path(&name) { "path" } else { "query" };
             parameters.push(json!({"name": name, "in": place, "required": is_required, "schema": property}));

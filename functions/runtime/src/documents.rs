@@ -3,14 +3,13 @@
 use std::sync::LazyLock;
 
 use jsonschema::{PatternOptions, Validator};
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use trama_shared::{Error, Result, input::clip, secrets::redact};
 
 pub const MAX_FILE_BYTES: usize = 512 * 1024;
 const MAX_FILLED_BYTES: usize = 2 * 1024 * 1024;
-const MAX_COMPILED_PATTERN_BYTES: usize = 1024 * 1024;
 const MAX_SCHEMA_PARTS: usize = 20_000;
 const MAX_VALIDATION_WORK: usize = 2_000_000;
 const MAX_SCHEMA_DEPTH: usize = 64;
@@ -98,17 +97,6 @@ pub fn check_filled_size(bytes: usize) -> Result<()> {
     } else {
         Ok(())
     }
-}
-
-/// It matches in time proportional to the text.
-pub fn pattern(source: &str, ignores_case: bool) -> Result<Regex, String> {
-    let built = RegexBuilder::new(source).case_insensitive(ignores_case).size_limit(MAX_COMPILED_PATTERN_BYTES).build();
-    built.map_err(|error| {
-        format!(
-            "the pattern cannot be used: {}",
-            error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ")
-        )
-    })
 }
 
 /// Whether a part of a schema stays within the budget once its references are written out. One that refers to itself

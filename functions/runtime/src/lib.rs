@@ -27,11 +27,14 @@ use std::sync::Arc;
 use trama_shared::{job::Handler, operation::Operation};
 
 pub use documents::{decode, from_yaml, text_of};
+pub use hosted::vet_equipment;
 pub use tools::Toolbox;
 
 /// The tools that runs may be given: the workspace's operations, and the built-in ones.
 pub fn toolbox() -> Toolbox {
-    Toolbox::new([trama_channels::operations(), trama_tasks::operations()].concat())
+    Toolbox::new(
+        [trama_channels::operations(), trama_tasks::operations(), vec![hosted::delegate_tool().into()]].concat(),
+    )
 }
 
 pub fn operations() -> Vec<Arc<Operation>> {
@@ -51,6 +54,12 @@ pub fn operations() -> Vec<Arc<Operation>> {
     groups.into_iter().flatten().map(Arc::new).collect()
 }
 
-pub fn job_handlers() -> [Handler; 3] {
-    [engine::handler(toolbox(), None), engine::steer::alarm_handler(), hosted::summons_handler()]
+pub fn job_handlers() -> [Handler; 5] {
+    [
+        engine::handler(toolbox(), None),
+        engine::steer::alarm_handler(),
+        hosted::summons_handler(toolbox()),
+        hosted::gather_handler(),
+        external::dispatch::handler(),
+    ]
 }

@@ -32,7 +32,7 @@ pub fn operations() -> Vec<Operation> {
             "Replace a version of a prompt, if it is at the revision in If-Match.",
             replace,
         )
-        .route(route(Method::Put, "/{id}/{version}").with_if_match()),
+        .route(route(Method::Put, "/{id}/{version}").with_headers(&["If-Match"])),
         Operation::write("delete_agent_prompt", "Remove one version of a prompt, or all.", delete)
             .route(route(Method::Delete, "/{id}")),
     ];

@@ -85,13 +85,7 @@ impl Submission {
         let session = Session { owner: agent, name: format!("thread:{}", place.root().id()) };
         let mut spec = Spec { room: Some(place.room), ..Spec::new(chain.person, session, task) };
         spec.labels.agent = Some(agent.to_string());
-        Self {
-            workspace,
-            run: RunId(ids::derived(&(workspace, message, agent))),
-            key: None,
-            spec,
-            inherited: Vec::new(),
-        }
+        Self { workspace, run: RunId::of_summons(workspace, message, agent), key: None, spec, inherited: Vec::new() }
     }
 
     /// Adds the run, or finds that this request already has. With `inline`, a run whose turn it is has been

@@ -15,7 +15,7 @@ use trama_shared::{
 const USUAL_PATH: &str = "config.yaml";
 
 /// Its other sections are left alone, so that a file of the original runtime's can be used as it is.
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Config {
     tools: Option<Tools>,
 }
@@ -61,9 +61,13 @@ pub fn mcp_servers(variables: &Variables) -> anyhow::Result<Vec<McpServer>> {
         return Ok(Vec::new());
     };
     let read = || {
-        let config: Option<Config> = trama_runtime::from_yaml(&trama_runtime::text_of(&std::fs::read(&path)?)?)?;
+        let text = trama_runtime::text_of(&std::fs::read(&path)?)?;
+        let entries = trama_runtime::from_yaml::<Option<Config>>(&text)?.and_then(|config| config.tools?.mcp_servers);
+        let is_meant =
+            text.lines().any(|line| line.to_lowercase().trim_start_matches([' ', '"', '{']).starts_with("mcp"));
+        ensure!(entries.is_some() || !is_meant, "MCP servers must be a list under `tools:` and then `mcpServers:`");
         let mut servers = Vec::<McpServer>::new();
-        for entry in config.unwrap_or_default().tools.and_then(|tools| tools.mcp_servers).unwrap_or_default() {
+        for entry in entries.unwrap_or_default() {
             let id = entry.id.trim().to_lowercase();
             ensure!(servers.iter().all(|earlier| earlier.id != id), "two MCP servers have the id {id}");
             servers.push(entry.resolve(id.clone(), variables).with_context(|| format!("the MCP server {id}"))?);
@@ -73,14 +77,13 @@ pub fn mcp_servers(variables: &Variables) -> anyhow::Result<Vec<McpServer>> {
     read().with_context(|| format!("cannot use {path}"))
 }
 
-/// What `env:NAME` or `file:PATH` refers to. Nothing for any other text.
-fn referred(reference: &str, variables: &Variables) -> Option<anyhow::Result<SecretString>> {
-    let secret = match reference.split_once(':')? {
-        ("env", name) => variables.require(name.trim()),
-        ("file", path) => std::fs::read_to_string(path.trim()).with_context(|| format!("cannot read {path}")),
-        _ => return None,
+fn credential(reference: &str, variables: &Variables) -> anyhow::Result<SecretString> {
+    let secret = match reference.split_once(':') {
+        Some(("env", name)) => variables.require(name.trim())?,
+        Some(("file", path)) => std::fs::read_to_string(path.trim()).with_context(|| format!("cannot read {path}"))?,
+        _ => bail!("its credentialRef must be env:NAME or file:PATH"),
     };
-    Some(secret.map(|secret| secret.trim().into()))
+    Ok(secret.trim().into())
 }
 
 impl Entry {
@@ -89,7 +92,10 @@ impl Entry {
         let address = match (self.mode.0, self.command, self.endpoint, self.credential_ref) {
             (Mode::Local, Some(command), None, None) => {
                 let variable = |(name, text): (String, String)| {
-                    let secret = referred(&text, variables).transpose()?;
+                    let secret = text
+                        .strip_prefix("env:")
+                        .map(|name| variables.require(name.trim()).map(SecretString::from))
+                        .transpose()?;
                     anyhow::Ok(ChildVariable {
                         name,
                         is_secret: secret.is_some(),
@@ -105,9 +111,7 @@ impl Entry {
             (Mode::Remote, None, Some(endpoint), reference) => {
                 let is_web = Url::parse(&endpoint).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
                 ensure!(is_web, "its endpoint must start with http:// or https://");
-                let token = reference.map(|reference| {
-                    referred(&reference, variables).context("its credentialRef must be env:NAME or file:PATH")?
-                });
+                let token = reference.map(|reference| credential(&reference, variables));
                 McpAddress::Remote { endpoint: endpoint.trim().into(), token: token.transpose()? }
             }
             (Mode::Local, ..) => {

@@ -6,6 +6,7 @@ use axum::{
     extract::{RawPathParams, Request},
     http::{HeaderMap, header::AUTHORIZATION},
 };
+use heck::ToLowerCamelCase;
 use http_body_util::BodyExt;
 use serde_json::Value;
 
@@ -14,7 +15,7 @@ use crate::{
     Context, Error, Kind, Result,
     ids::WorkspaceId,
     input::clip,
-    operation::{Audience, Call, Form, IF_MATCH_FIELD, Operation, Route},
+    operation::{Audience, Call, Form, Operation, Route},
     principal::{Notes, Proof, missing_token},
 };
 
@@ -48,8 +49,9 @@ pub(super) async fn read(ctx: &Context, operation: &Operation, route: &Route, re
             call.input.insert(CONTENT_FIELD.into(), String::from(Bytes(limited(body).await?)).into());
         }
     }
-    if let Some(tag) = header(&parts.headers, "if-match").filter(|_| route.takes_if_match) {
-        call.input.insert(IF_MATCH_FIELD.into(), tag.trim_start_matches("W/").trim_matches('"').into());
+    for (name, value) in route.headers.iter().filter_map(|name| Some((name, header(&parts.headers, name)?))) {
+        // An entity tag comes in quotes.
+        call.input.insert(name.to_lower_camel_case(), value.trim_start_matches("W/").trim_matches('"').into());
     }
     let in_path: RawPathParams = parts.extract().await.map_err(|_| Error::invalid("The path is not valid UTF-8"))?;
     call.input.extend(in_path.iter().map(|(name, value)| (route.field(name.into()), value.into())));

@@ -17,7 +17,7 @@ pub use identity::{Anyone, Identity, Origin};
 pub use pipeline::{Call, Reply};
 pub use policy::{Audience, Confirmation, Policy, Risk};
 pub use receipt::Receipt;
-pub use route::{Api, Form, IF_MATCH_FIELD, Method, Route};
+pub use route::{Api, Form, Method, Route};
 
 use crate::{
     Commit, Ctx, Error, Result, input,
@@ -82,6 +82,8 @@ pub struct Operation {
     pub is_mcp_tool: bool,
     /// Whether MCP answers `found: false` where REST answers 404.
     pub says_if_found: bool,
+    /// Whether it changes and removes nothing that is there.
+    pub only_adds: bool,
     /// Whether a model may call it.
     pub is_agent_tool: bool,
     pub audit: Option<Audit>,
@@ -164,6 +166,7 @@ impl Operation {
             is_action: false,
             is_mcp_tool: false,
             says_if_found: false,
+            only_adds: false,
             is_agent_tool: false,
             audit: None,
             keeps_receipts: effect == Effect::Write,
@@ -203,6 +206,10 @@ impl Operation {
     /// Keeps an action out of MCP's list, which every model that connects has to read. It follows `for_all_clients`.
     pub fn seldom_used(self) -> Self {
         Self { is_mcp_tool: false, ..self }
+    }
+
+    pub fn additive(self) -> Self {
+        Self { only_adds: true, ..self }
     }
 
     pub fn saying_if_found(self) -> Self {

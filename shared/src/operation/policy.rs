@@ -51,6 +51,8 @@ pub struct Policy {
     pub is_interactive: bool,
     pub admits_agents: bool,
     pub admits_people: bool,
+    /// Whether it reaches what belongs to the whole workspace, which a token bound to a room may not.
+    pub is_beyond_a_room: bool,
     /// What an API key needs. With none, keys are not accepted.
     pub permission: Option<Permission>,
     pub confirmation: Option<Confirmation>,
@@ -70,6 +72,7 @@ impl Policy {
             is_interactive: false,
             admits_agents: false,
             admits_people: true,
+            is_beyond_a_room: false,
             permission: None,
             confirmation: None,
             condition: None,
@@ -128,8 +131,12 @@ impl Operation {
         self.mcp_tool().with_policy(|policy| policy.admits_agents = true)
     }
 
-    pub fn mcp_tool_for_agents_only(self) -> Self {
-        self.mcp_tool_for_agents_too().with_policy(|policy| policy.admits_people = false)
+    pub fn beyond_a_room(self) -> Self {
+        self.with_policy(|policy| policy.is_beyond_a_room = true)
+    }
+
+    pub fn not_for_people(self) -> Self {
+        self.with_policy(|policy| policy.admits_people = false)
     }
 
     pub fn api_key(self, permission: Permission) -> Self {
@@ -152,7 +159,14 @@ impl Operation {
         match &who.authority {
             _ if policy.is_interactive && !who.is_signed_in() => return refuse("a sign-in, not a token".into()),
             Authority::Token(Grant::Agent { .. }) if !policy.admits_agents => return refuse("a person's token".into()),
-            _ if !policy.admits_people && !who.is_agent() => return refuse("an agent's token".into()),
+            _ if policy.is_beyond_a_room && who.is_shut_in() => {
+                return refuse("a token that is not bound to one room".into());
+            }
+            Authority::Hosted if !self.is_agent_tool => return refuse("a person".into()),
+            Authority::Hosted if policy.role > Role::Guest && who.is_shut_in() => {
+                return refuse("to be asked for by a full member, in a room without guests".into());
+            }
+            _ if !policy.admits_people && !who.is_agent() => return refuse("an agent".into()),
             Authority::Token(Grant::Agent { .. }) if policy.risk == Risk::Destructive => {
                 return match who.is_vouched_for_by_an_admin()? {
                     true => Ok(()),

@@ -4,8 +4,6 @@ use heck::{ToLowerCamelCase, ToSnakeCase};
 
 use crate::{Error, Kind};
 
-pub const IF_MATCH_FIELD: &str = "ifMatch";
-
 /// The two APIs differ in their envelopes and error codes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Api {
@@ -66,8 +64,8 @@ pub struct Route {
     pub message: Option<&'static str>,
     /// Whether an output with `pending: true` has the status 202.
     pub may_be_pending: bool,
-    /// Whether the `If-Match` header is the input's [`IF_MATCH_FIELD`].
-    pub takes_if_match: bool,
+    /// Each is a field of the input, under its name in camelCase.
+    pub headers: &'static [&'static str],
     /// Inputs are declared in camelCase; the workspace API's resource routes spell them in snake_case.
     snake_case: bool,
     codes: Vec<(Kind, &'static str)>,
@@ -85,7 +83,7 @@ impl Route {
             for_visitors: None,
             message: None,
             may_be_pending: false,
-            takes_if_match: false,
+            headers: &[],
             snake_case: true,
             codes: Vec::new(),
             field_codes: Vec::new(),
@@ -116,8 +114,17 @@ impl Route {
         Self { may_be_pending: true, ..self }
     }
 
-    pub fn with_if_match(self) -> Self {
-        Self { takes_if_match: true, ..self }
+    pub fn with_headers(self, headers: &'static [&'static str]) -> Self {
+        Self { headers, ..self }
+    }
+
+    /// The header that gives this input field.
+    pub fn header_for(&self, field: &str) -> Option<&'static str> {
+        self.headers.iter().copied().find(|header| header.to_lower_camel_case() == field)
+    }
+
+    pub fn in_camel_case(self) -> Self {
+        Self { snake_case: false, ..self }
     }
 
     pub fn sending_visitors_to(self, page: &'static str) -> Self {
@@ -152,7 +159,11 @@ impl Route {
 
     /// How this route's callers spell an input field.
     pub fn spell(&self, field: &str) -> String {
-        if self.snake_case && field != "requestId" { field.to_snake_case() } else { field.into() }
+        match self.header_for(field) {
+            Some(header) => header.into(),
+            None if self.snake_case && field != "requestId" => field.to_snake_case(),
+            None => field.into(),
+        }
     }
 
     /// The input field that a caller's spelling stands for.

@@ -27,6 +27,8 @@ use crate::{
 pub enum Authority {
     SignIn,
     Token(Grant),
+    /// A hosted agent's run.
+    Hosted,
 }
 
 /// What came with a request beside its input.
@@ -57,6 +59,7 @@ impl Bearer {
     pub fn scope(&self) -> Scope {
         match &self.authority {
             Authority::SignIn => Scope::Admin,
+            Authority::Hosted => Scope::Write,
             Authority::Token(grant) => grant.scope(),
         }
     }
@@ -67,7 +70,11 @@ impl Bearer {
     }
 
     pub fn is_agent(&self) -> bool {
-        matches!(self.authority, Authority::Token(Grant::Agent { .. }))
+        matches!(self.authority, Authority::Token(Grant::Agent { .. }) | Authority::Hosted)
+    }
+
+    pub fn is_shut_in(&self) -> bool {
+        self.membership.as_ref().is_some_and(|(_, member)| member.mandate.is_shut_in)
     }
 
     pub fn is_api_key(&self) -> bool {
@@ -152,9 +159,9 @@ impl Principal {
 
     /// For what belongs to the whole workspace.
     pub fn check_not_confined(&self) -> Result<()> {
-        match self.member.confined_to {
-            Some(_) => Err(Error::forbidden("This token is bound to one room, and this reaches beyond it")),
-            None => Ok(()),
+        match self.member.mandate.is_shut_in {
+            true => Err(Error::forbidden("This token is bound to one room, and this reaches beyond it")),
+            false => Ok(()),
         }
     }
 

@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 use super::{Authority, Bearer, Notes};
 use crate::{
     Context, Error, Kind, Result,
-    ids::{CredentialId, MemberId, Uuid, WorkspaceId},
+    ids::{CredentialId, MemberId, RoomId, RunId, Uuid, WorkspaceId},
     records::{
         credentials::{AGENT_PREFIX, AccessClaims, CONNECTOR_PREFIX, Credential, Epoch, Grant, Login, PERSONAL_PREFIX},
-        workspace::{Member, Role, Workspace},
+        handovers::{Chain, Summons},
+        rooms::EnteredRoom,
+        workspace::{Mandate, Member, Role, Workspace},
     },
     secrets::{self, Fingerprint, Rejection},
     store::{Address, Items},
@@ -35,6 +37,7 @@ enum Basis {
     ApiKey(Fingerprint),
     Connector(Fingerprint),
     Agent { token: Fingerprint, minter: MemberId },
+    Hosted { room: RoomId, chain: Chain },
 }
 
 fn unauthorized(message: &str, code: &'static str) -> Error {
@@ -105,6 +108,12 @@ impl Proof {
         Self { is_run: true, ..self.clone() }
     }
 
+    /// A hosted agent acts as itself, in the room of its summons, for as long as the one who asked is there too.
+    pub fn of_hosted_run(workspace: WorkspaceId, run: RunId, summons: &Summons) -> Self {
+        let basis = Basis::Hosted { room: summons.message.place().room, chain: summons.chain };
+        Self { workspace, member: summons.agent, credential: CredentialId(run.0), basis, is_run: true }
+    }
+
     pub fn is_sign_in(&self) -> bool {
         matches!(self.basis, Basis::SignIn)
     }
@@ -128,6 +137,14 @@ impl Proof {
             }
             Basis::Personal(_) | Basis::ApiKey(_) | Basis::Connector(_) => wanted.push(token()),
             Basis::Agent { minter, .. } => wanted.extend([token(), Member::key(self.workspace, minter).address]),
+            Basis::Hosted { room, chain } => {
+                wanted.push(Member::key(self.workspace, chain.person).address);
+                wanted.extend(
+                    [self.member, chain.person]
+                        .into_iter()
+                        .flat_map(|one| EnteredRoom::evidence(self.workspace, one, room)),
+                );
+            }
         }
         let items = ctx.store.get_all(wanted).await?;
         let mut membership = items
@@ -137,16 +154,37 @@ impl Proof {
         let refusal = if matches!(self.basis, Basis::ApiKey(_)) { invalid_key } else { invalid_token };
         let authority =
             self.authority(&items, membership.as_ref().map(|(_, member)| member), ctx.now())?.ok_or_else(refusal)?;
-        if let (Authority::Token(Grant::Agent { room, .. }), Some((_, agent))) = (&authority, &mut membership) {
-            agent.confined_to = *room;
+        if let Some((_, member)) = &mut membership {
+            member.mandate = self.mandate(&authority, &items)?;
         }
         Ok(Bearer { proof: self, authority, membership, notes: Notes::default(), loaded: Arc::new(items) })
+    }
+
+    fn mandate(&self, authority: &Authority, items: &Items) -> Result<Mandate> {
+        Ok(match (authority, &self.basis) {
+            (Authority::Token(Grant::Agent { room, .. }), _) => {
+                Mandate { room: *room, is_shut_in: room.is_some(), chain: None }
+            }
+            (_, Basis::Hosted { room, chain }) => {
+                let is_for_guest =
+                    items.get(Member::key(self.workspace, chain.person))?.is_none_or(|asker| asker.role == Role::Guest);
+                Mandate { room: Some(*room), is_shut_in: chain.is_shut_in || is_for_guest, chain: Some(*chain) }
+            }
+            _ => Mandate::default(),
+        })
     }
 
     fn authority(&self, items: &Items, member: Option<&Member>, now: Time) -> Result<Option<Authority>> {
         let token = match &self.basis {
             Basis::SignIn => {
                 return Ok(Login::current(items, self.member, self.credential)?.map(|_| Authority::SignIn));
+            }
+            Basis::Hosted { room, chain } => {
+                let asker = items.get(Member::key(self.workspace, chain.person))?;
+                let is_in = |one: Option<&Member>| {
+                    one.map_or(Ok(None), |one| EnteredRoom::check(items, self.workspace, one, *room))
+                };
+                return Ok(is_in(member)?.and(is_in(asker.as_deref())?).map(|_| Authority::Hosted));
             }
             Basis::Personal(token) | Basis::ApiKey(token) | Basis::Connector(token) | Basis::Agent { token, .. } => {
                 token

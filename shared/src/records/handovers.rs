@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     ids::{MemberId, MessageId, RoomId, TaskId},
     job::{Job, Lane},
+    records::workspace::Mandate,
 };
 
 /// How far a message is from the last one that a person wrote.
@@ -14,11 +15,21 @@ pub struct Chain {
     pub person: MemberId,
     /// The agents' answers between the two.
     pub hops: u32,
+    /// Its runs get nothing from outside their room: a guest could hear it, or a token bound to the room has asked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_shut_in: bool,
+    /// An automation led to it, so it sets off no automation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_automated: bool,
 }
 
 impl Chain {
     pub fn begun_by(origin: MessageId, person: MemberId) -> Self {
-        Self { origin, person, hops: 0 }
+        Self { origin, person, hops: 0, is_shut_in: false, is_automated: false }
+    }
+
+    pub fn onward(self) -> Self {
+        Self { hops: self.hops + 1, ..self }
     }
 }
 
@@ -44,6 +55,8 @@ pub struct Assignment {
     pub room: Option<RoomId>,
     pub assigner: MemberId,
     pub assignee: MemberId,
+    #[serde(default)]
+    pub mandate: Mandate,
 }
 
 impl Job for Assignment {

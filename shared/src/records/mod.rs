@@ -1,7 +1,9 @@
 //! Records that several functions read. Each builds its own keys; `docs/data-model.md` lists them all.
 
+pub mod budgets;
 pub mod credentials;
 pub mod format;
 pub mod handovers;
 pub mod rooms;
+pub mod runs;
 pub mod workspace;

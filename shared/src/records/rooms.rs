@@ -38,6 +38,9 @@ pub struct Room {
     /// Only its creator and admins post.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_read_only: bool,
+    /// So that a post need not read the room's automations to know.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_message_triggers: bool,
     /// Those whom a DM is between. Their seats decide who may enter it, as in any private room.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub participants: Vec<MemberId>,
@@ -93,6 +96,7 @@ impl Room {
             creator: None,
             is_archived: false,
             is_read_only: false,
+            has_message_triggers: false,
             participants: Vec::new(),
         }
     }
@@ -123,7 +127,7 @@ impl Room {
 
     /// The rule. `items` must cover the member's seat unless the room [`Self::is_open_to`] them.
     pub fn admits(&self, workspace: WorkspaceId, member: &Member, items: &Items) -> Result<bool> {
-        if member.is_archived || member.confined_to.is_some_and(|room| room != self.id) {
+        if member.is_archived || member.mandate.room.is_some_and(|room| room != self.id) {
             return Ok(false);
         }
         let is_theirs = |seat: Row<Seat>| seat.tenure == member.tenure;
@@ -148,6 +152,12 @@ pub async fn admitted<'a>(
         room.admits(workspace, member, &seats).map(|admits| admits.then_some((room, member)))
     };
     pairs.into_iter().map(verdict).filter_map(Result::transpose).collect()
+}
+
+/// Those of `members` who are in the room.
+pub async fn present(store: &Store, workspace: WorkspaceId, room: &Room, members: &[Member]) -> Result<Vec<Member>> {
+    let pairs = admitted(store, workspace, members.iter().map(|member| (room, member)).collect()).await?;
+    Ok(pairs.into_iter().map(|(_, member)| member.clone()).collect())
 }
 
 /// A room that a member has been found to be in. Holding one proves that the check was made.

@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Context, Result,
-    ids::{self, Byline, Keyring, MemberId, RoomId, Tenure, WorkspaceId},
+    ids::{self, Byline, Keyring, MemberId, RoomId, Tenure, Uuid, WorkspaceId},
     models::ModelName,
+    records::handovers::Chain,
+    secrets::Sealed,
     store::{Key, Partition, Store},
     time::Time,
 };
@@ -94,9 +96,22 @@ pub struct Member {
     /// The id that they first had here, if moving the workspace has changed it. The search index still has that one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_id: Option<MemberId>,
-    /// Not stored: the one room that the token of this request is bound to.
+    /// Whether Trama calls this agent's URL when it is mentioned.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_remote: bool,
     #[serde(skip)]
-    pub confined_to: Option<RoomId>,
+    pub mandate: Mandate,
+}
+
+/// How the credential of this request narrows what an agent may reach. It is no part of the stored member.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Mandate {
+    /// No other room is open to it.
+    pub room: Option<RoomId>,
+    /// Nor is what belongs to the whole workspace, such as its docs.
+    pub is_shut_in: bool,
+    /// For a hosted agent's run, what led to it.
+    pub chain: Option<Chain>,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -124,6 +139,16 @@ impl Member {
         self.owner == Some(person.as_owner())
     }
 
+    /// Whether a mention starts a run, where another member's goes to their inbox.
+    pub fn is_summoned(&self) -> bool {
+        self.hosted || self.is_remote
+    }
+
+    /// The author of what Trama itself says, and of what an automation does. It is no member.
+    pub fn impersonal(id: Uuid, name: &str) -> Self {
+        Self::new(MemberId(id), MemberKind::Agent, name.into(), String::new(), Role::Member)
+    }
+
     pub fn owner_id(&self) -> Option<MemberId> {
         self.owner.map(|owner| owner.id)
     }
@@ -144,7 +169,8 @@ impl Member {
             avatar: None,
             status: None,
             first_id: None,
-            confined_to: None,
+            is_remote: false,
+            mandate: Mandate::default(),
         }
     }
 
@@ -301,11 +327,19 @@ impl Handle {
     }
 }
 
-/// How a hosted agent behaves. It is apart from the member, which every request reads.
+/// How a hosted or a remote agent behaves. It is apart from the member, which every request reads.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct AgentProfile {
     pub instructions: Option<String>,
     pub model: Option<ModelName>,
+    /// With none, it has the usual ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<String>,
+    /// A remote agent's URL, and the secret that signs what is sent there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<(Sealed, Sealed)>,
 }
 
 impl AgentProfile {

@@ -8,7 +8,7 @@ use secrecy::SecretString;
 
 pub use tools::{ChildVariable, McpAddress, McpServer, SearchEngine, ToolSettings};
 
-use crate::{models::Models, outbound::Guard};
+use crate::{input, models::Models, outbound::Guard, records::budgets::Credits};
 
 pub const MCP_PATH: &str = "/api/mcp";
 
@@ -71,6 +71,9 @@ pub struct Settings {
     pub models: Models,
     pub tools: ToolSettings,
     pub guard: Guard,
+    /// A workspace's budget, until its admins set another.
+    pub monthly_credits: Credits,
+    pub github_api_url: String,
     pub rate_limits: bool,
     /// The sender of e-mail. With none, no e-mail is sent.
     pub mail_from: Option<String>,
@@ -89,6 +92,9 @@ impl Settings {
             models: Models::read(variables)?,
             tools: ToolSettings::read(variables)?,
             guard: Guard::read(variables),
+            monthly_credits: input::read(&variables.get("TRAMA_MONTHLY_CREDITS").unwrap_or("5000".into()).into())
+                .context("TRAMA_MONTHLY_CREDITS")?,
+            github_api_url: variables.base_url("GITHUB_API_URL")?.unwrap_or("https://api.github.com".into()),
             rate_limits: !variables.chooses("TRAMA_RATE_LIMIT", "off", "on")?,
             mail_from: variables.get("TRAMA_MAIL_FROM"),
             server_timing: false,

@@ -162,7 +162,7 @@ impl Store {
     /// A page that reads one row ahead, so that `more` is exact.
     pub async fn list<T: DeserializeOwned>(&self, partition: &Partition<T>, range: Range) -> Result<Page<T>> {
         let limit = range.limit;
-        let mut page = self.query(partition, Range { limit: limit + 1, ..range }).await?;
+        let mut page = self.query(partition, Range { limit: limit.saturating_add(1), ..range }).await?;
         page.more |= page.rows.len() > limit;
         page.rows.truncate(limit);
         Ok(page)

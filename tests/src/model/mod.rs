@@ -32,6 +32,11 @@ impl Prompt {
         messages.filter(|message| message["role"] == role).map(|message| text(&message["content"])).collect()
     }
 
+    /// Whether it is this agent's.
+    pub fn is_of(&self, handle: &str) -> bool {
+        self.said_by("system")[0].contains(&format!("(@{handle})"))
+    }
+
     pub fn question(&self) -> String {
         self.said_by("user").pop().unwrap()
     }
@@ -169,6 +174,15 @@ impl Model {
     pub fn answer_with(&self, answers: impl IntoIterator<Item = Answer>) {
         let answers = Mutex::new(Vec::from_iter(answers).into_iter());
         self.script(move |_| answers.lock().next().unwrap_or_else(|| Answer::say("Done.")));
+    }
+
+    /// In each run it makes these calls, and then says what they gave.
+    pub fn obey(&self, calls: &[(&'static str, Value)]) {
+        let calls = Vec::from_iter(calls.iter().map(|(name, input)| (*name, input.to_string())));
+        self.script(move |prompt| match prompt.said_by("tool") {
+            results if results.is_empty() => Answer::call(&calls),
+            results => Answer::say(results.join("\n").replace('@', "")),
+        });
     }
 
     pub fn go_on(&self) {

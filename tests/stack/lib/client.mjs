@@ -37,6 +37,16 @@ export class Client {
   }
 
   /**
+   * @param {string} messageId
+   * @param {string} kind
+   * @returns {Promise<any[]>}
+   */
+  async replies(messageId, kind) {
+    const { replies } = await this.get(`/api/v1/threads/${messageId}`);
+    return replies.filter((/** @type {any} */ reply) => reply.kind === kind);
+  }
+
+  /**
    * @param {string} method
    * @param {string} path
    * @param {string | Buffer<ArrayBuffer> | undefined} body

@@ -67,6 +67,7 @@ export function start(defer, program, args, env) {
   });
 
   return {
+    pid: Number(child.pid),
     ended,
     output: () => output,
     /** @param {string} url answers 200 once the program is ready */

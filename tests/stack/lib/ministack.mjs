@@ -10,14 +10,26 @@ import { SESv2 } from "@aws-sdk/client-sesv2";
 import { SQS } from "@aws-sdk/client-sqs";
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
+import { readFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { awsEnvironment, freeAddress, start } from "./loopback.mjs";
-import { root, scratchFolder, tramaBinary } from "./workspace.mjs";
+import { root, sampleEvent, scratchFolder, tramaBinary } from "./workspace.mjs";
 
 /** @import { Defer } from "./workspace.mjs" */
 
 const SENDER = "trama@example.com";
+
+/**
+ * The processes below one, on Linux.
+ * @param {number} pid
+ * @returns {number[]}
+ */
+function descendants(pid) {
+  const ofThread = (/** @type {string} */ id) => readFileSync(`/proc/${pid}/task/${id}/children`, "utf8").match(/\d+/g);
+  const children = readdirSync(`/proc/${pid}/task`).flatMap((id) => ofThread(id) ?? []);
+  return children.map(Number).flatMap((child) => [child, ...descendants(child)]);
+}
 
 /** @param {Defer} defer */
 async function startMinistack(defer) {
@@ -45,6 +57,7 @@ async function startMinistack(defer) {
   };
   return {
     address,
+    pid: server.pid,
     trama: (/** @type {string[]} */ ...args) => promisify(execFile)(tramaBinary, args, { env }),
     sam: (/** @type {string[]} */ ...args) => promisify(execFile)("sam", args, { cwd: root, env }),
     cloudFormation: new CloudFormation(config),
@@ -114,6 +127,18 @@ export async function deploy(defer, model) {
       const { Attributes = {} } = await aws.sqs.getQueueAttributes({ QueueUrl: ids[name], AttributeNames: ["All"] });
       const counts = Object.entries(Attributes).filter(([key]) => key.startsWith("ApproximateNumberOfMessages"));
       return counts.reduce((sum, [, count]) => sum + Number(count), 0);
+    },
+    /** What the schedule does each minute on AWS. */
+    async sweep() {
+      const Payload = JSON.stringify(await sampleEvent("schedule"));
+      const result = await aws.lambda.invoke({ FunctionName: ids.WorkerFunction, Payload });
+      assert.equal(result.FunctionError, undefined, result.Payload?.transformToString());
+    },
+    async killWorker() {
+      const mark = `AWS_LAMBDA_FUNCTION_NAME=${ids.WorkerFunction}\0`;
+      const workers = descendants(aws.pid).filter((pid) => readFileSync(`/proc/${pid}/environ`, "utf8").includes(mark));
+      assert.ok(workers.length > 0);
+      for (const pid of workers) process.kill(pid, "SIGKILL");
     },
     /** Every line that the functions have logged. */
     async functionLog() {

@@ -10,6 +10,8 @@ function answerTo(question) {
   return `Read ${question.length} characters, digest ${createHash("sha256").update(question).digest("hex")}.`;
 }
 
+/** @typedef {{ role: string, content: string }} Turn */
+/** @typedef {(messages: Turn[]) => string | { name: string, input: object } | undefined} Script */
 /** @typedef {Awaited<ReturnType<typeof startModel>>} Model */
 
 /** @param {import("./workspace.mjs").Defer} defer */
@@ -20,6 +22,8 @@ export async function startModel(defer) {
   const questions = [];
   /** @type {Promise<unknown> | undefined} */
   let gate;
+  /** @type {Script} */
+  let script = () => undefined;
 
   const server = createServer(async (request, response) => {
     const reply = (/** @type {number} */ status, /** @type {object} */ body) =>
@@ -28,17 +32,23 @@ export async function startModel(defer) {
     if (request.url !== "/v1/chat/completions") return reply(404, { error: { message: "no such path" } });
     if (request.headers.authorization !== `Bearer ${key}`) return reply(401, { error: { message: "wrong key" } });
 
-    const body = /** @type {{ model: string, messages: { role: string, content: string }[] }} */ (await json(request));
+    const body = /** @type {{ model: string, messages: Turn[] }} */ (await json(request));
     const question = body.messages.findLast((message) => message.role === "user")?.content;
     if (body.model !== name || !question) return reply(400, { error: { message: "wrong model, or no user turn" } });
 
     questions.push(question);
     const send = (/** @type {object} */ choice) => response.write(`data: ${JSON.stringify({ choices: [choice] })}\n\n`);
-    const answer = answerTo(question);
+    const answer = script(body.messages) ?? answerTo(question);
     response.writeHead(200, { "content-type": "text/event-stream" });
-    send({ delta: { content: answer.slice(0, 4) } });
-    await gate;
-    send({ delta: { content: answer.slice(4) }, finish_reason: "stop" });
+    if (typeof answer === "string") {
+      send({ delta: { content: answer.slice(0, 4) } });
+      await gate;
+      send({ delta: { content: answer.slice(4) }, finish_reason: "stop" });
+    } else {
+      const call = { index: 0, id: "call", function: { name: answer.name, arguments: JSON.stringify(answer.input) } };
+      send({ delta: { tool_calls: [call] }, finish_reason: "tool_calls" });
+    }
+    response.write(`data: ${JSON.stringify({ choices: [], usage: { prompt_tokens: 90, completion_tokens: 10 } })}\n\n`);
     response.end("data: [DONE]\n\n");
   });
 
@@ -47,6 +57,8 @@ export async function startModel(defer) {
     key,
     /** @param {Promise<unknown>} opened Until then, an answer stops after its first word. */
     stallUntil: (opened) => void (gate = opened),
+    /** @param {Script} next What it leaves undefined gets the usual answer. Each answer takes 100 tokens. */
+    follow: (next) => void (script = next),
     baseUrl: `http://${await listen(defer, server)}/v1`,
     /**
      * What the model answered, once for each time that it was asked something containing `text`.

@@ -14,18 +14,26 @@ import { scratchFolder, tramaBinary } from "./workspace.mjs";
  */
 export async function serve(defer, variables) {
   const [model, address, data] = await Promise.all([startModel(defer), freeAddress(), scratchFolder(defer)]);
-  const server = start(defer, tramaBinary, ["serve", "--listen", address, "--data", data], {
-    TRAMA_MODEL: model.id,
-    OPENAI_BASE_URL: model.baseUrl,
-    OPENAI_API_KEY: model.key,
-    ...variables,
-  });
   const url = `http://${address}`;
-  await server.ready(`${url}/health`);
+  const launch = async () => {
+    const env = { TRAMA_MODEL: model.id, OPENAI_BASE_URL: model.baseUrl, OPENAI_API_KEY: model.key, ...variables };
+    const started = start(defer, tramaBinary, ["serve", "--listen", address, "--data", data], env);
+    await started.ready(`${url}/health`);
+    return started;
+  };
+  let server = await launch();
   return {
     url,
     model,
-    output: server.output,
+    output: () => server.output(),
+    /** Here the worker is the whole server. */
+    async killWorker() {
+      process.kill(server.pid, "SIGKILL");
+      await server.ended;
+      server = await launch();
+    },
+    // The server sweeps by itself.
+    sweep: async () => {},
     visitor: new Client((path) => url + path),
     setupToken: await eventually("the set-up link", () => /join#setup=(\S+)/.exec(server.output())?.[1]),
     async sentMail() {

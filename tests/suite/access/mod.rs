@@ -12,10 +12,15 @@ use trama_shared::{
     ids,
     operation::{Effect, Form, Operation, Route},
 };
-use trama_tests::{App, Client, McpServer, OWNER_EMAIL, PASSWORD, PNG, Reply, Setup, encoded, eventually, text};
+use trama_tests::{
+    App, Client, McpServer, OWNER_EMAIL, PASSWORD, PNG, Reply, Setup, encoded, eventually, github_signature,
+    model::Answer, text,
+};
 
 const ROLES: [&str; 4] = ["guest", "member", "admin", "owner"];
 const SCOPES: [&str; 3] = ["read", "write", "admin"];
+/// These fields of a row's input are sent as headers.
+const HEADERS: [&str; 3] = ["If-Match", "X-GitHub-Event", "X-Hub-Signature-256"];
 
 struct Row {
     doors: &'static str,
@@ -124,8 +129,20 @@ async fn common_things(app: &App) -> Things {
     }
     owner.post("mcp/servers/idle/disconnect", json!({})).await.ok();
     let capability_hash = text(&owner.get("mcp/capabilities").await.ok()[1]["capabilityHash"]);
+    owner.act("update_workspace", json!({"features": {"zeroToOne": true}})).await.ok();
+    owner.act("set_channel_env", json!({"channelId": app.room, "name": "KEY", "value": "a value"})).await.ok();
+    let hook =
+        json!({"channelId": app.room, "name": "n", "trigger": {"kind": "webhook"}, "agentId": "scout", "prompt": "p"});
+    let hook = owner.act("save_automation", hook).await.ok();
+    let secret = text(&owner.act("connect_github", json!({})).await.ok()["webhookSecret"]);
+    let event = json!({"action": "opened", "repository": {"full_name": "a/b"}, "pull_request": {}}).to_string();
     app.idle().await;
     Things::from([
+        ("workspace", owner.workspace().await.to_string()),
+        ("automation", text(&hook["id"])),
+        ("webhook_token", text(&hook["webhook_url"]).rsplit('/').next().unwrap().into()),
+        ("github_signature", github_signature(&secret, &event)),
+        ("github_event", Bytes(event.into()).into()),
         ("endpoint", endpoint),
         ("server", server),
         ("idle_server", idle_server),
@@ -183,7 +200,10 @@ async fn actors(app: &App, role: usize, mut things: Things) -> Vec<Actor> {
     let fsm = json!({"id": "p", "version": "1", "initialState": "a", "states": [{"id": "a"}], "terminalStates": []});
     let (dm, mention) = (person.open_dm(&[&agent_id]).await, format!("@{name}-agent"));
     let agent_run = by_agent("start_agent_run", json!({"messageId": person.say(&dm, &mention).await}), "runId").await;
+    app.model.answer_with([Answer::raw(400, json!({}))]);
+    let failure = person.answer_to(&person.say(&app.room, "@scout fail").await).await;
     things.extend([
+        ("failed_run", text(&failure["run_id"])),
         ("summons", person.say(&dm, &mention).await),
         ("agent_run", agent_run),
         ("waiting_run", text(&waiting)),
@@ -240,10 +260,15 @@ async fn actors(app: &App, role: usize, mut things: Things) -> Vec<Actor> {
 
 async fn by_route(client: &Client, route: &Route, input: &Value) -> Reply {
     let (mut path, mut fields) = (route.path.clone(), serde_json::Map::new());
+    let header = |client: Client, name: &'static str| match input.get(name) {
+        Some(value) => client.with_header(name, text(value)),
+        None => client,
+    };
+    let client = HEADERS.into_iter().fold(client.clone(), header);
     for (name, value) in input.as_object().unwrap().iter().map(|(field, value)| (route.spell(field), value)) {
         if route.has_in_path(&name) {
             path = path.replace(&format!("{{{name}}}"), &text(value));
-        } else {
+        } else if !HEADERS.iter().any(|header| route.spell(header) == name) {
             fields.insert(name, value.clone());
         }
     }
@@ -306,6 +331,7 @@ async fn every_operation_admits_exactly_those_that_the_table_names() {
     // A listing would otherwise ask the MCP servers again, and write, if the test took a minute.
     app.clock.freeze();
     app.owner.get("mcp/servers").await.ok();
+    app.owner.get(&format!("channels/{}/links", app.room)).await.ok();
     freeze_writes(&app).await;
 
     let mut wrong = Vec::new();

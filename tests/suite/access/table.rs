@@ -15,6 +15,7 @@ approve_mcp_capability ST   admin   admin  {"serverId": "$server", "capabilityId
 approve_tool_invocation ST   admin   admin  {"id": "$invocation"}
 archive_agent          ST   member  write  {"agentId": "$agent"}
 archive_channel        ST   member  write  {"channelId": "$own_room"}
+call_webhook           P    -       -      {"token": "$webhook_token", "content": "$github_event"}
 cancel_run             ST   member  write  {"runId": "$waiting_run"}
 cancel_tool_invocation ST   member  write  {"id": "$invocation"}
 cancel_workflow_execution ST   member  write  {"executionId": "$waiting_run"}
@@ -23,6 +24,7 @@ chat                   STK  member  write  {"message": "hi"}
 cleanup_agent          ST   member  admin  {"agentId": "$archived_agent", "confirm": "delete agent permanently"}
 clear_chat             STK  guest   write  {"sessionId": "s"}
 clear_temp_memory      STK  guest   write  {"sessionId": "s"}
+connect_github         ST   admin   admin  {}
 connect_mcp_server     ST   admin   admin  {"serverId": "$server"}
 create_agent           ST   member  write  {"name": "New", "kind": "hosted"}
 create_agent_prompt    ST   admin   admin  {"id": "new", "version": "1", "name": "n", "role": "system", "template": "t"}
@@ -40,7 +42,9 @@ create_workspace       ST   admin   admin  {"name": "New"}
 decide_human_task      ST   member  write  {"runId": "$waiting_run", "taskId": "$invocation", "decision": "approved", "expectedRevision": 1, "expectedSubjectHash": "$subject", "requestId": "k"}
 decide_report          ST   member  write  {"messageId": "$report", "kind": "approved"}
 delete_agent_prompt    ST   admin   admin  {"id": "$shelved"}
+delete_automation      ST   admin   admin  {"channelId": "$room", "automationId": "$automation"}
 delete_channel         ST   admin   admin  {"channelId": "$room", "confirm": "delete channel permanently"}
+delete_channel_env     ST   admin   admin  {"channelId": "$room", "name": "KEY"}
 delete_chat            STK  guest   write  {"sessionId": "s"}
 delete_conversation    STK  member  write  {"id": "$conversation"}
 delete_doc             STD  admin   admin  {"docId": "$doc", "confirm": "delete doc permanently"}
@@ -49,6 +53,7 @@ delete_emoji           ST   member  write  {"name": "$own_emoji"}
 delete_message         STA  guest   write  {"messageId": "$own_message"}
 delete_task            STD  admin   admin  {"taskId": "$task", "confirm": "delete task permanently"}
 delete_workspace       ST   owner   admin  {"confirm": "delete workspace permanently"}
+disconnect_github      ST   admin   admin  {}
 disconnect_mcp_server  ST   admin   admin  {"serverId": "$server"}
 discover               P    -       -      {}
 edit_message           STA  guest   write  {"messageId": "$own_message", "body": "new"}
@@ -60,6 +65,7 @@ fork_run               ST   member  write  {"runId": "$run"}
 get_account            ST   guest   read   {}
 get_agent              ST   member  read   {"agentId": "$agent"}
 get_channel            ST   guest   read   {"channelId": "$room"}
+get_channel_budget     ST   member  read   {"channelId": "$room"}
 get_chat_history       STK  guest   read   {"sessionId": "s"}
 get_conversation       STK  guest   read   {"id": "$conversation"}
 get_conversation_usage STK  guest   read   {"conversationId": "s"}
@@ -94,6 +100,7 @@ get_wake               STA  guest   read   {}
 get_workflow           ST   member  read   {"name": "$shelved"}
 get_workflow_execution ST   member  read   {"executionId": "$waiting_run"}
 get_workspace          ST   guest   read   {}
+get_workspace_budget   ST   member  read   {}
 get_workspace_memory   STA  member  read   {}
 health                 P    -       -      {}
 install_skill          ST   admin   admin  {"source": "inline", "content": "$skill_file"}
@@ -103,8 +110,11 @@ link_repo              STA  member  write  {"channelId": "$room", "repoFullName"
 list_actions           ST   admin   admin  {}
 list_activity          ST   guest   read   {}
 list_agent_prompts     ST   member  read   {}
+list_agent_templates   ST   member  read   {}
 list_api_keys          ST   guest   read   {}
+list_automations       STA  member  read   {"channelId": "$room"}
 list_capabilities      STA  guest   read   {}
+list_channel_env       ST   member  read   {"channelId": "$room"}
 list_channel_members   STA  guest   read   {"channelId": "$room"}
 list_channels          STA  guest   read   {}
 list_connections       ST   guest   read   {}
@@ -161,6 +171,7 @@ quarantine_mcp_capability ST   admin   admin  {"serverId": "$server", "capabilit
 read_channel           STA  guest   read   {"channelId": "$room"}
 read_mcp_resource      ST   member  write  {"serverId": "$server", "uri": "a://b"}
 read_run_events        STA  guest   read   {"runId": "$readable_run"}
+receive_github_event   P    -       -      {"workspaceId": "$workspace", "X-GitHub-Event": "pull_request", "X-Hub-Signature-256": "$github_signature", "content": "$github_event"}
 refresh                P    -       -      {"refreshToken": "$refresh_token"}
 register               P    -       -      {"email": "new@example.com", "username": "new", "password": "$password", "inviteToken": "$foreign_invitation"}
 reject_doc_proposal    ST   member  write  {"proposalId": "$proposal"}
@@ -174,7 +185,7 @@ remove_reaction        STA  guest   write  {"messageId": "$message", "emoji": "t
 rename_doc_folder      STA  member  write  {"folderId": "$folder", "title": "New"}
 render_mcp_prompt      ST   member  write  {"serverId": "$server", "name": "p"}
 reorder_task           STA  member  write  {"taskId": "$task"}
-replace_agent_prompt   ST   admin   admin  {"id": "$shelved", "version": "1", "name": "n", "role": "system", "template": "t", "ifMatch": 1}
+replace_agent_prompt   ST   admin   admin  {"id": "$shelved", "version": "1", "name": "n", "role": "system", "template": "t", "If-Match": "1"}
 report_run_events      A    member  write  {"runId": "$agent_run", "events": [{"type": "x"}]}
 reset_password         P    -       -      {"token": "$reset_token", "password": "$password"}
 resolve_message_link   STA  guest   read   {"url": "$link"}
@@ -182,16 +193,22 @@ restore_agent          ST   member  write  {"agentId": "$archived_agent"}
 restore_channel        ST   member  write  {"channelId": "$own_room"}
 retract_agent_response ST   member  write  {"messageId": "$agents_message"}
 retry_job              ST   admin   admin  {"jobId": "$parked_job"}
+retry_run              ST   member  write  {"runId": "$failed_run"}
 revoke_api_key         ST   guest   write  {"keyId": "$key"}
 revoke_connection      ST   guest   write  {"connectionId": "$connection"}
 revoke_invitation      ST   admin   admin  {"invitationId": "$invitation"}
+save_automation        ST   admin   admin  {"channelId": "$room", "name": "n", "trigger": {"kind": "webhook"}, "agentId": "scout", "prompt": "p"}
 search_messages        STA  guest   read   {"q": "hi"}
 send_verification      S    guest   write  {}
+set_automation_enabled ST   admin   admin  {"channelId": "$room", "automationId": "$automation", "enabled": false}
+set_channel_budget     ST   admin   admin  {"channelId": "$room", "monthlyCredits": 5}
+set_channel_env        ST   admin   admin  {"channelId": "$room", "name": "NEW", "value": "v"}
 set_delegate_context   ST   member  write  {"tier": "private", "text": "hi"}
 set_member_role        ST   admin   admin  {"userId": "$colleague", "role": "guest"}
 set_status             STA  guest   write  {"text": "Away"}
 set_tool_policy        ST   admin   admin  {"toolId": "search", "approval": "none"}
 set_up                 P    -       -      {"token": "$setup_token", "email": "new@example.com", "username": "new", "password": "$password"}
+set_workspace_budget   ST   admin   admin  {"monthlyCredits": 5}
 set_workspace_memory   ST   member  write  {"body": "new"}
 start_agent_run        A    member  write  {"messageId": "$summons"}
 start_run              ST   member  write  {"sessionId": "s", "input": "hi", "requestId": "k"}

@@ -108,7 +108,7 @@ async fn create_for_agent(ctx: Ctx, who: Caller, input: CreateForAgent) -> Resul
         return Err(Error::forbidden("Only an agent's owner can make its tokens"));
     }
     if agent.hosted || agent.is_archived {
-        return Err(Error::conflict("Tokens are for external agents that are not archived"));
+        return Err(Error::conflict("Tokens are for external and remote agents that are not archived"));
     }
     if let Some(room) = input.channel_id {
         who.enter(&ctx, room).await?.ok_or_else(|| Error::not_found("Channel"))?;

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use trama_shared::{
     Ctx, Error, Result,
     ids::{self, CredentialId, Keyring, MemberId, WorkspaceId},
-    input::{self, Line},
+    input::{self, Line, Text},
     records::{
         credentials::{Epoch, Scope},
         workspace::{Affiliation, Member},
@@ -42,6 +42,8 @@ const SCOPES: [(Scope, &str, &str); 3] = [
 /// A request for a grant, once its client has been checked.
 #[derive(Serialize, Deserialize)]
 struct Ask {
+    /// Chosen at the start, so that one form gives one grant however often it is sent.
+    connection: CredentialId,
     client: Fingerprint,
     name: String,
     /// The host that publishes the client's name. A registered client has only its own word for it.
@@ -82,7 +84,7 @@ struct Request {
     redirect_uri: Option<String>,
     code_challenge: Line<43>,
     code_challenge_method: String,
-    state: Option<Line<2000>>,
+    state: Option<Text<2000>>,
     scope: Option<String>,
     resource: Option<String>,
 }
@@ -101,6 +103,7 @@ impl Ask {
         let (client, asked) = (Client::find(ctx, &request.client_id).await?, request.scope.unwrap_or_default());
         let scopes = SCOPES.into_iter().filter(|(_, name, _)| asked.split(' ').any(|word| word == *name));
         Ok(Self {
+            connection: CredentialId(ids::random()),
             client: Fingerprint::of(&request.client_id),
             name: client.name().into(),
             publisher: Url::parse(&request.client_id).ok().and_then(|url| url.host_str().map(Into::into)),
@@ -264,22 +267,12 @@ async fn answer_url(ctx: &Ctx, form: Value) -> Result<Url> {
 }
 
 async fn code(ctx: &Ctx, ask: Ask, (member, epoch): (MemberId, Epoch), consent: Consent) -> Result<String> {
-    let (Consent { workspace, scope }, Ask { client, name, redirect, challenge, .. }) = (consent, ask);
+    let (Consent { workspace, scope }, Ask { connection, client, name, redirect, challenge, .. }) = (consent, ask);
     if ctx.store.get(Epoch::key(member)).await?.map(|row| row.data).unwrap_or_default() != epoch {
         return Err(expired());
     }
     let keyring =
         Member::find(&ctx.store, workspace, member).await?.ok_or_else(|| Error::not_found("Workspace"))?.keyring;
-    let code = Code {
-        connection: CredentialId(ids::random()),
-        workspace,
-        member,
-        keyring,
-        scope,
-        client,
-        name,
-        redirect,
-        challenge,
-    };
+    let code = Code { connection, workspace, member, keyring, scope, client, name, redirect, challenge };
     ctx.signer.sign(&code, ctx.now() + CODE_LIFE)
 }

@@ -5,33 +5,52 @@ use serde::{Deserialize, Serialize};
 use trama_shared::{
     Commit, Ctx, Error, Result,
     ids::{self, Keyring, MemberId, Tenure},
-    input::{Line, Patch, Text},
-    models::ModelName,
+    input::{Line, Patch},
     operation::{Change, Done, Operation},
     principal::{Caller, Principal},
-    records::workspace::{AgentProfile, Handle, Member, MemberKind, Role},
+    records::{
+        budgets::{Account, BudgetView},
+        workspace::{AgentProfile, Handle, Member, MemberKind, Role},
+    },
     schema,
     store::{Row, Write},
 };
 
-use super::{admit_agent, check_free, dismiss, replace};
+use super::{
+    admit_agent, check_free, dismiss,
+    equipment::{Equipment, Equipped, Vet},
+    replace, templates,
+};
 
 const MANAGER: &str = "The caller owns the agent, or is an admin with the admin scope.";
 
-pub fn operations() -> Vec<Operation> {
+pub fn operations(vet: Vet) -> Vec<Operation> {
     let managed = |operation: Operation| {
-        operation.action().not_for_guests().provided(MANAGER).audit("agent", &["agentId", "ownerId"])
-    };
-    vec![
-        Operation::write("create_agent", "Add an agent, which the caller then owns.", create)
+        operation
             .action()
             .not_for_guests()
-            .audit("agent", &["agentId", "kind"]),
+            .provided(MANAGER)
+            .audit("agent", &["agentId", "ownerId", "tools", "monthlyCredits"])
+    };
+    vec![
+        Operation::write("create_agent", "Add an agent, which the caller then owns.", move |ctx, who, input| {
+            create(ctx, who, input, vet)
+        })
+        .shown_once(&["dispatchSecret"])
+        .action()
+        .not_for_guests()
+        .audit("agent", &["agentId", "kind"]),
         Operation::read("get_agent", "An agent's settings, for its owner or an admin.", get)
             .action()
             .not_for_guests()
             .provided(MANAGER),
-        managed(Operation::write("update_agent", "Change an agent, as its owner or an admin.", update)),
+        managed(Operation::write(
+            "update_agent",
+            "Change an agent, as its owner or an admin.",
+            move |ctx, who, input| update(ctx, who, input, vet),
+        ))
+        .shown_once(&["dispatchSecret"]),
+        templates::operation(),
         managed(Operation::write(
             "archive_agent",
             "Take an agent out of every room, and suspend its tokens.",
@@ -106,7 +125,6 @@ impl From<Avatar> for String {
 }
 
 type Name = Line<{ Handle::MAX_LENGTH }>;
-type Instructions = Text<20_000>;
 
 pub fn handle_for(name: &str) -> Result<String> {
     let words: Vec<_> =
@@ -116,33 +134,13 @@ pub fn handle_for(name: &str) -> Result<String> {
     (!words.is_empty()).then(|| words.join("-")).ok_or_else(unmentionable)
 }
 
-/// Applies what only a hosted agent has.
-fn configure(
-    who: &Principal,
-    agent: &Member,
-    profile: &mut AgentProfile,
-    instructions: Patch<Instructions>,
-    model: Patch<Line<200>>,
-) -> Result<()> {
-    if !agent.hosted && (instructions.is_set() || model.is_set()) {
-        return Err(Error::invalid("An external agent brings its own instructions and model"));
-    }
-    instructions.apply(&mut profile.instructions);
-    if model.is_set() && !who.acts_as_admin() {
-        return Err(Error::forbidden("Choosing a model needs an admin with the scope \"workspace:admin\""));
-    }
-    let mut name = profile.model.as_ref().map(ModelName::to_string);
-    model.apply(&mut name);
-    profile.model =
-        name.map(|name| name.parse()).transpose().map_err(|problem| Error::invalid_field("model", problem))?;
-    Ok(())
-}
-
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum AgentKind {
     Hosted,
     External,
+    /// An external agent with a `url`.
+    Remote,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -157,19 +155,34 @@ struct AgentView {
     archived: bool,
     instructions: Option<String>,
     model: Option<String>,
+    /// Null for the usual ones.
+    tools: Option<Vec<String>>,
+    skills: Vec<String>,
+    budget: BudgetView,
+    /// Signs what is sent to a remote agent. It is shown once, when its `url` is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dispatch_secret: Option<String>,
 }
 
-fn view(agent: Member, profile: AgentProfile) -> AgentView {
+fn view(agent: Member, profile: AgentProfile, budget: BudgetView, dispatch_secret: Option<String>) -> AgentView {
     AgentView {
         agent_id: agent.id,
         owner_id: agent.owner_id(),
+        kind: match agent {
+            Member { hosted: true, .. } => AgentKind::Hosted,
+            Member { is_remote: true, .. } => AgentKind::Remote,
+            _ => AgentKind::External,
+        },
         name: agent.name,
         handle: agent.handle,
-        kind: if agent.hosted { AgentKind::Hosted } else { AgentKind::External },
         avatar: agent.avatar,
         archived: agent.is_archived,
         instructions: profile.instructions,
         model: profile.model.map(|model| model.to_string()),
+        tools: profile.tools,
+        skills: profile.skills,
+        budget,
+        dispatch_secret,
     }
 }
 
@@ -180,21 +193,25 @@ struct Create {
     name: Name,
     kind: AgentKind,
     avatar: Option<Avatar>,
-    #[serde(default)]
-    instructions: Patch<Instructions>,
-    /// `provider/name`, which only an admin may choose. Without it, the deployment's default.
-    #[serde(default)]
-    model: Patch<Line<200>>,
+    /// The slug of one of `list_agent_templates`, for a hosted agent to begin as.
+    template: Option<Line<50>>,
+    #[serde(flatten)]
+    equipment: Equipment,
 }
 
-async fn create(ctx: Ctx, who: Caller, input: Create) -> Result<Change<AgentView>> {
+async fn create(ctx: Ctx, who: Caller, input: Create, vet: Vet) -> Result<Change<AgentView>> {
     let handle = handle_for(&input.name)?;
     check_free(&ctx.store, who.workspace.id, &handle).await?;
-    let (hosted, avatar, mut profile) =
-        (input.kind == AgentKind::Hosted, input.avatar.map(Into::into), AgentProfile::default());
-    let agent = Member { hosted, avatar, ..new_agent(input.name.into(), handle, &who.member) };
-    configure(&who, &agent, &mut profile, input.instructions, input.model)?;
-    Ok(Change { commit: Commit::of(admit_agent(who.workspace.id, &agent, &profile)), output: view(agent, profile) })
+    let (hosted, avatar) = (input.kind == AgentKind::Hosted, input.avatar.map(Into::into));
+    let mut agent = Member { hosted, avatar, ..new_agent(input.name.into(), handle, &who.member) };
+    let mut profile = input.template.map(|slug| templates::profile(&slug)).transpose()?.unwrap_or_default();
+    let Equipped { budget, dispatch_secret, mut commit } =
+        input.equipment.apply(&ctx, &who, &mut agent, &mut profile, vet).await?;
+    if input.kind == AgentKind::Remote && !agent.is_remote {
+        return Err(Error::invalid_field("url", "is required for a remote agent"));
+    }
+    commit.write_all(admit_agent(who.workspace.id, &agent, &profile));
+    Ok(Change { commit, output: view(agent, profile, budget, dispatch_secret) })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -210,7 +227,8 @@ async fn profile(ctx: &Ctx, who: &Principal, agent: &Member) -> Result<Row<Agent
 async fn get(ctx: Ctx, who: Caller, input: AnAgent) -> Result<AgentView> {
     let agent = managed(&ctx, &who, input.agent_id).await?.data;
     let profile = profile(&ctx, &who, &agent).await?.data;
-    Ok(view(agent, profile))
+    let budget = BudgetView::load(&ctx, who.workspace.id, Account::Agent(agent.id)).await?;
+    Ok(view(agent, profile, budget, None))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -221,15 +239,13 @@ struct Update {
     name: Option<Name>,
     #[serde(default)]
     avatar: Patch<Avatar>,
-    #[serde(default)]
-    instructions: Patch<Instructions>,
-    #[serde(default)]
-    model: Patch<Line<200>>,
-    /// An external agent that changes hands loses its tokens and leaves its private rooms.
+    #[serde(flatten)]
+    equipment: Equipment,
+    /// An external agent that changes hands loses its tokens and its URL, and leaves its private rooms.
     owner_id: Option<MemberId>,
 }
 
-async fn update(ctx: Ctx, who: Caller, input: Update) -> Result<Change<AgentView>> {
+async fn update(ctx: Ctx, who: Caller, input: Update, vet: Vet) -> Result<Change<AgentView>> {
     let (workspace, row) = (who.workspace.id, managed(&ctx, &who, input.agent_id).await?);
     let profile_row = profile(&ctx, &who, &row).await?;
     let (mut agent, mut profile) = (row.data.clone(), profile_row.data.clone());
@@ -244,14 +260,16 @@ async fn update(ctx: Ctx, who: Caller, input: Update) -> Result<Change<AgentView
             owner.ok_or_else(|| Error::invalid_field("ownerId", "must be a person in this workspace, and no guest"))?;
         if !agent.hosted && !agent.is_owned_by(&owner) {
             (agent.tenure, agent.keyring) = (Tenure(ids::random()), Keyring(ids::random()));
+            (agent.is_remote, profile.endpoint) = (false, None);
         }
         agent.owner = Some(owner.as_owner());
     }
     input.avatar.apply(&mut agent.avatar);
-    configure(&who, &agent, &mut profile, input.instructions, input.model)?;
-    let mut commit = Commit::of(replace(&ctx.store, workspace, &row, &agent).await?);
+    let Equipped { budget, dispatch_secret, mut commit } =
+        input.equipment.apply(&ctx, &who, &mut agent, &mut profile, vet).await?;
+    commit.write_all(replace(&ctx.store, workspace, &row, &agent).await?);
     commit.write(Write::replace(&profile_row, &profile));
-    Ok(Change { output: view(agent, profile), commit })
+    Ok(Change { output: view(agent, profile, budget, dispatch_secret), commit })
 }
 
 async fn set_archived(ctx: Ctx, who: Caller, input: AnAgent, is_archived: bool) -> Result<Change<Done>> {

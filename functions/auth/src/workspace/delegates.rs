@@ -90,7 +90,7 @@ async fn get(ctx: Ctx, who: Caller, input: Get) -> Result<Context> {
     let person = person.ok_or_else(|| Error::not_found("Person"))?;
     let closest = match who.member {
         Member { id, .. } if id == user_id => Tier::Private,
-        Member { confined_to: None, .. } if who.member.is_owned_by(&person) => Tier::Agents,
+        _ if who.member.is_owned_by(&person) && !who.is_shut_in() => Tier::Agents,
         _ => Tier::Workspace,
     };
     let mut tiers = ctx.store.get(key(who.workspace.id, &person)).await?.map(|row| row.data).unwrap_or_default();

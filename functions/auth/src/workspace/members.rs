@@ -8,6 +8,7 @@ use trama_shared::{
     input::{Nothing, Paging},
     operation::{Change, Done, Operation},
     principal::{Caller, Principal},
+    records::rooms::present,
     records::workspace::{Member, MemberKind, MemberView, Role, Workspace},
     store::{More, Row, Write},
 };
@@ -16,7 +17,7 @@ use super::{OWNERSHIP_PHRASE, dismiss};
 
 pub fn operations() -> Vec<Operation> {
     vec![
-        Operation::read("list_members", "The workspace's people and agents.", list)
+        Operation::read("list_members", "The workspace's people and agents, or for a bound token its room's.", list)
             .action()
             .not_for_guests()
             .mcp_tool_for_agents_too(),
@@ -60,8 +61,11 @@ struct Members {
 }
 
 async fn list(ctx: Ctx, who: Caller, paging: Paging) -> Result<Members> {
-    who.check_not_confined()?;
-    let (members, more) = ctx.store.list(&Member::of(who.workspace.id), paging.range()).await?.split();
+    let (mut members, more) = ctx.store.list(&Member::of(who.workspace.id), paging.range()).await?.split();
+    if let Some(room) = who.member.mandate.room {
+        let room = who.enter(&ctx, room).await?.ok_or_else(|| Error::not_found("Channel"))?;
+        members = present(&ctx.store, room.workspace, &room, &members).await?;
+    }
     Ok(Members { members: MemberView::sorted(&ctx, who.workspace.id, members).await?, more })
 }
 

@@ -3,11 +3,13 @@
 pub mod agents;
 mod delegates;
 pub mod deletion;
+mod equipment;
 pub mod imported;
 pub mod invitations;
 mod members;
 mod records;
 mod settings;
+pub mod templates;
 
 use trama_shared::{
     Error, Result,
@@ -28,7 +30,6 @@ const OWNERSHIP_PHRASE: &str = "change workspace ownership";
 
 pub fn operations() -> Vec<Operation> {
     let groups = [
-        agents::operations(),
         delegates::operations(),
         deletion::operations(),
         invitations::operations(),

@@ -1,6 +1,7 @@
 //! Each member's inbox: a log of references to the messages that were addressed to them.
 
 pub mod assignments;
+pub mod chains;
 pub mod mentions;
 pub mod notify;
 mod poll;
@@ -20,11 +21,13 @@ pub fn operations() -> Vec<Operation> {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Reason {
+pub enum Reason {
     Mention,
     Broadcast,
     Dm,
     Assignment,
+    Approval,
+    Automation,
 }
 
 #[derive(Serialize, Deserialize)]

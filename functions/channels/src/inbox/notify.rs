@@ -12,14 +12,17 @@ use trama_shared::{
     job::{Attempt, Handler, Job, Lane, Progress},
     records::{
         handovers::{Chain, Summons},
-        rooms::Room,
+        rooms::{EnteredRoom, Room, present},
         workspace::{Handle, Member, MemberKind},
     },
     store::{Key, Range, Store, Write, retry},
 };
 
-use super::{Notification, Reason, inbox, mentions::Mentions};
-use crate::{messages::Message, rooms::members};
+use super::{Notification, Reason, chains::Tally, inbox, mentions::Mentions};
+use crate::{
+    messages::{Draft, Message, Voice, compose},
+    rooms::members,
+};
 
 /// Up to this many mentions are delivered before the post is answered. More would slow it.
 const INLINE_MENTIONS: usize = 8;
@@ -32,7 +35,9 @@ pub struct Notify {
     author: MemberId,
     author_kind: MemberKind,
     chain: Chain,
-    assignee: Option<MemberId>,
+    /// Those who are told by id, and why.
+    #[serde(default)]
+    only: Option<(Vec<MemberId>, Reason)>,
     /// Those not yet told. They go before the rest of the room, so that their reason is `mention`.
     handles: Vec<String>,
     /// Why the rest of the room is told, if it is.
@@ -74,52 +79,44 @@ pub fn handler() -> Handler {
 }
 
 impl Notify {
-    fn nobody(id: MessageId, message: &Message, chain: Chain) -> Self {
-        let (author, author_kind) = (message.author, message.author_kind);
-        Self {
-            message: id,
-            author,
-            author_kind,
-            chain,
-            assignee: None,
-            handles: Vec::new(),
-            everyone: None,
-            reached: None,
-        }
+    fn nobody(id: MessageId, message: &Message) -> Self {
+        let (author, author_kind, chain) = (message.author, message.author_kind, Chain::begun_by(id, message.author));
+        Self { message: id, author, author_kind, chain, only: None, handles: Vec::new(), everyone: None, reached: None }
     }
 
     /// The one rule: those whom it mentions, and the whole room if that is a DM or the message is a broadcast.
-    pub fn addressees(id: MessageId, message: &Message, chain: Chain) -> Option<Self> {
+    pub fn addressees(id: MessageId, message: &Message) -> Option<Self> {
         let Mentions { handles, broadcast } = Mentions::parse(&message.body);
         let everyone = if id.place().room.is_dm() { Some(Reason::Dm) } else { broadcast.then_some(Reason::Broadcast) };
-        let job = Self { handles: Vec::from_iter(handles), everyone, ..Self::nobody(id, message, chain) };
+        let job = Self { handles: Vec::from_iter(handles), everyone, ..Self::nobody(id, message) };
         (!job.is_done()).then_some(job)
     }
 
-    pub fn assignee(id: MessageId, message: &Message, chain: Chain, assignee: MemberId) -> Self {
-        Self { assignee: Some(assignee), ..Self::nobody(id, message, chain) }
+    pub fn only(id: MessageId, message: &Message, members: Vec<MemberId>, reason: Reason) -> Option<Self> {
+        (!members.is_empty()).then(|| Self { only: Some((members, reason)), ..Self::nobody(id, message) })
     }
 
-    pub fn schedule(&self, ctx: &Ctx, commit: &mut Commit, workspace: WorkspaceId) {
+    pub fn schedule(mut self, ctx: &Ctx, commit: &mut Commit, workspace: WorkspaceId, chain: Chain) {
+        self.chain = chain;
         if self.everyone == Some(Reason::Broadcast) || self.handles.len() > INLINE_MENTIONS {
-            commit.queue(ctx, workspace, self);
+            commit.queue(ctx, workspace, &self);
         } else {
-            commit.inline(ctx, workspace, self, handler());
+            commit.inline(ctx, workspace, &self, handler());
         }
     }
 
     fn is_done(&self) -> bool {
-        self.assignee.is_none() && self.handles.is_empty() && self.everyone.is_none()
+        self.only.is_none() && self.handles.is_empty() && self.everyone.is_none()
     }
 
     fn wakes(&self, member: &Member, reason: Reason) -> bool {
         let summons = match reason {
-            Reason::Mention | Reason::Assignment => true,
+            Reason::Mention | Reason::Assignment | Reason::Automation => true,
             // Or two agents in one DM would answer each other.
             Reason::Dm => self.author_kind == MemberKind::Person,
-            Reason::Broadcast => false,
+            Reason::Broadcast | Reason::Approval => false,
         };
-        member.id != self.author && (summons || !member.hosted)
+        member.id != self.author && (summons || !member.is_summoned())
     }
 
     /// Takes the next batch of the room's members off the job.
@@ -131,8 +128,8 @@ impl Notify {
         let items = store.get_all(wanted).await?;
         let Some(room) = items.get(room)? else { return Ok(None) };
 
-        let (ids, reason) = match (self.assignee.take(), self.everyone) {
-            (Some(assignee), _) => (vec![assignee], Reason::Assignment),
+        let (ids, reason) = match (self.only.take(), self.everyone) {
+            (Some(only), _) => only,
             (None, Some(reason)) if named.is_empty() => {
                 let range = Range { beyond: self.reached.take(), descending: false, limit: MEMBERS_PER_ATTEMPT };
                 let (members, more) = members::occupants(store, workspace, &room, range).await?;
@@ -142,7 +139,7 @@ impl Notify {
             (None, _) => (items.each(handles)?.iter().map(|handle| handle.member).collect(), Reason::Mention),
         };
         let found = store.get_each(ids.into_iter().map(|id| Member::key(workspace, id)).collect()).await?;
-        Ok(Some((members::present(store, workspace, &room, &found).await?, reason)))
+        Ok(Some((present(store, workspace, &room, &found).await?, reason)))
     }
 }
 
@@ -163,7 +160,18 @@ async fn deliver(ctx: &Ctx, workspace: WorkspaceId, job: &Notify, member: &Membe
         marker.clone(),
         &Notified { chain: (member.kind == MemberKind::Agent).then_some(job.chain) },
     )]);
-    if member.hosted {
+    let is_counted =
+        member.is_summoned() || (member.kind == MemberKind::Agent && job.chain.hops > 0 && reason != Reason::Broadcast);
+    // Or a repeat of a delivery that was admitted could be taken for one too many.
+    if is_counted && job.chain.hops > 0 && ctx.store.get(marker.clone()).await?.is_some() {
+        return Ok(());
+    }
+    let tally = if is_counted { Some(Tally::load(&ctx.store, workspace, job.chain).await?) } else { None };
+    if tally.as_ref().is_some_and(|tally| !tally.admits(1)) {
+        return stop(ctx, workspace, job.message, member, tally.and_then(Tally::stop)).await;
+    }
+    commit.write_all(tally.map(|tally| tally.count(1)));
+    if member.is_summoned() {
         commit.queue(ctx, workspace, &Summons { agent: member.id, message: job.message, chain: job.chain });
     } else {
         let inbox = inbox(workspace, member.id);
@@ -175,4 +183,26 @@ async fn deliver(ctx: &Ctx, workspace: WorkspaceId, job: &Notify, member: &Membe
         Err(error) if error.kind == Kind::Contended && ctx.store.get(marker).await?.is_some() => Ok(()),
         outcome => outcome,
     }
+}
+
+/// Says, once for a chain, that it has gone too far.
+async fn stop(
+    ctx: &Ctx,
+    workspace: WorkspaceId,
+    message: MessageId,
+    agent: &Member,
+    mark: Option<Write>,
+) -> Result<()> {
+    let Some((mark, room)) = mark.zip(EnteredRoom::load(&ctx.store, workspace, agent, message.place().room).await?)
+    else {
+        return Ok(());
+    };
+    let body = format!("Agents stop here: {}. Mention an agent to go on.", Tally::rule());
+    let mut commit =
+        match compose(ctx, &room, Draft { author: agent, body, parent: Some(message), voice: Voice::Notice }).await {
+            Err(error) if error.kind == Kind::NotFound => return Ok(()),
+            posted => posted?.commit,
+        };
+    commit.write(mark);
+    commit.apply(ctx).await
 }

@@ -1,5 +1,8 @@
 //! The repositories, branches and pull requests that a room is about.
 
+mod github;
+mod webhook;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trama_shared::{
@@ -9,11 +12,12 @@ use trama_shared::{
     operation::{Change, Done, Method, Operation, Route},
     principal::Caller,
     schema,
-    store::{Partition, Write},
+    store::{Partition, Range, Store, Write},
     time::Time,
 };
 
 use crate::rooms::{self, ARoom, ROOM_IN_INPUT};
+use github::Live;
 
 const MAX_PER_ROOM: usize = 100;
 
@@ -21,13 +25,13 @@ pub fn operations() -> Vec<Operation> {
     let change = |operation: Operation| {
         operation.for_all_clients().not_for_guests().trace("link", &["channelId", "id"]).preload(ROOM_IN_INPUT)
     };
-    vec![
+    let own = vec![
         Operation::read("get_links", "The repositories, branches and pull requests that are linked to a room.", list)
             .route(Route::workspace(Method::Get, "/api/v1/channels/{channel_id}/links"))
             .for_all_clients()
             .agent_tool()
             .preload(ROOM_IN_INPUT),
-        change(Operation::write("link_pr", "Link a GitHub pull request to a room.", link_pr)),
+        change(Operation::write("link_pr", "Link a GitHub pull request to a room.", link_pr).additive()),
         change(Operation::write(
             "link_repo",
             "Link a GitHub repository, or one of its branches, to a room.",
@@ -35,7 +39,8 @@ pub fn operations() -> Vec<Operation> {
         ))
         .seldom_used(),
         change(Operation::write("remove_link", "Take a link off a room.", remove)).seldom_used(),
-    ]
+    ];
+    own.into_iter().chain(github::operations()).chain([webhook::operation()]).collect()
 }
 
 /// `owner/name`, which is also taken from the repository's address.
@@ -59,7 +64,7 @@ impl TryFrom<Line<300>> for Repo {
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-enum Target {
+pub enum Target {
     Repo,
     Branch { branch: String },
     Pr { pr_number: u64 },
@@ -73,9 +78,27 @@ pub struct Link {
     target: Target,
     linked_by: MemberId,
     created_at: Time,
+    /// Null until GitHub is connected, and has been asked.
+    #[serde(default)]
+    live: Option<Live>,
 }
 
-pub fn of(workspace: WorkspaceId, room: RoomId) -> Partition<Link> {
+/// Leads from a repository to the rooms that have a link into it.
+fn rooms_of(workspace: WorkspaceId, repo: &Repo) -> Partition<(RoomId, LinkId)> {
+    Partition::new(format!("repo-links#{workspace}#{}", repo.0.to_lowercase()))
+}
+
+pub async fn erase_all(store: &Store, workspace: WorkspaceId, room: RoomId) -> Result<()> {
+    let all = store.all(&of(workspace, room)).await?;
+    store
+        .commit_each(
+            all.iter().map(|link| Write::discard(rooms_of(workspace, &link.repo_full_name).key(link.id))).collect(),
+        )
+        .await?;
+    store.clear(&of(workspace, room)).await
+}
+
+fn of(workspace: WorkspaceId, room: RoomId) -> Partition<Link> {
     Partition::new(format!("links#{workspace}#{room}"))
 }
 
@@ -87,7 +110,8 @@ struct Links {
 
 async fn list(ctx: Ctx, who: Caller, input: ARoom) -> Result<Links> {
     let room = rooms::enter(&ctx, &who, input.channel_id).await?;
-    let mut links = ctx.store.all(&of(room.workspace, room.id)).await?;
+    let rows = ctx.store.query(&of(room.workspace, room.id), Range::ALL).await?.rows;
+    let mut links = github::refreshed(&ctx, room.workspace, rows).await?;
     links.sort_by_key(|link| (!matches!(link.target, Target::Repo), std::cmp::Reverse(link.created_at)));
     Ok(Links { links })
 }
@@ -103,8 +127,9 @@ async fn add(ctx: &Ctx, who: &Caller, room: RoomId, repo: Repo, target: Target) 
     if present.len() >= MAX_PER_ROOM {
         return Err(Error::conflict(format!("A room has at most {MAX_PER_ROOM} links; remove one first")));
     }
-    let link = Link { id, repo_full_name: repo, target, linked_by: who.member.id, created_at: ctx.now() };
-    Ok(Change { commit: Commit::of([Write::create(links.key(id), &link)]), output: link })
+    let link = Link { id, repo_full_name: repo, target, linked_by: who.member.id, created_at: ctx.now(), live: None };
+    let listed = Write::overwrite(rooms_of(room.workspace, &link.repo_full_name).key(id), &(room.id, id));
+    Ok(Change { commit: Commit::of([Write::create(links.key(id), &link), listed]), output: link })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -131,6 +156,9 @@ struct LinkRepo {
 }
 
 async fn link_repo(ctx: Ctx, who: Caller, input: LinkRepo) -> Result<Change<Link>> {
+    if input.branch.as_ref().is_some_and(|branch| branch.starts_with('.') || branch.contains([' ', '\\'])) {
+        return Err(Error::invalid_field("branch", "is no name that git allows"));
+    }
     let target = input.branch.map_or(Target::Repo, |branch| Target::Branch { branch: branch.into() });
     add(&ctx, &who, input.channel_id, input.repo_full_name, target).await
 }
@@ -144,6 +172,10 @@ struct Remove {
 
 async fn remove(ctx: Ctx, who: Caller, input: Remove) -> Result<Change<Done>> {
     let room = rooms::enter_to_post(&ctx, &who, input.channel_id).await?;
-    let link = ctx.store.get(of(room.workspace, room.id).key(input.id)).await?;
-    Ok(Change::done(Commit::of([Write::delete(&link.ok_or_else(|| Error::not_found("Link"))?)])))
+    let link =
+        ctx.store.get(of(room.workspace, room.id).key(input.id)).await?.ok_or_else(|| Error::not_found("Link"))?;
+    Ok(Change::done(Commit::of([
+        Write::delete(&link),
+        Write::discard(rooms_of(room.workspace, &link.repo_full_name).key(link.id)),
+    ])))
 }

@@ -9,7 +9,6 @@ use trama_shared::{
     operation::{Change, Done, Method, Operation, Route},
     principal::Caller,
     records::{
-        handovers::Chain,
         rooms::EnteredRoom,
         workspace::{Member, MemberKind},
     },
@@ -19,7 +18,10 @@ use trama_shared::{
 };
 
 use super::{AMessage, MAX_BODY, Message, MessageKind, files, find, link, pins, post::checked_body};
-use crate::{inbox::notify::Notify, rooms};
+use crate::{
+    inbox::{chains, notify::Notify},
+    rooms,
+};
 
 pub fn operations() -> Vec<Operation> {
     let path = "/api/v1/messages/{message_id}";
@@ -76,8 +78,13 @@ async fn edit(ctx: Ctx, who: Caller, Edit { message_id: id, body }: Edit) -> Res
         Corpus::Messages
             .of(room.workspace)
             .note(&mut commit, &message.note(id.place(), entry.head(), who.member.byline()));
-        if let Some(notify) = Notify::addressees(id, &message, Chain::begun_by(id, who.member.id)) {
-            notify.schedule(&ctx, &mut commit, room.workspace);
+        if let Some(notify) = Notify::addressees(id, &message) {
+            notify.schedule(
+                &ctx,
+                &mut commit,
+                room.workspace,
+                chains::of(&ctx, room.workspace, &who.member, id).await?,
+            );
         }
         commit.write(Log::revise(&entry, message));
     }

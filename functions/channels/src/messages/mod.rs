@@ -1,5 +1,7 @@
 //! Messages. A room's top-level messages are one log, and each thread is another.
 
+pub mod cards;
+mod compose;
 mod edit;
 pub(crate) mod files;
 mod link;
@@ -28,10 +30,12 @@ use trama_shared::{
     time::Time,
 };
 
+use cards::Card;
+pub use compose::{Composer, Draft, Voice, compose};
 use files::Attachment;
-pub use post::{Draft, MAX_BODY, Voice, compose};
+pub use post::MAX_BODY;
 pub use reactions::Reaction;
-use reports::Report;
+pub use reports::Report;
 pub(crate) use view::MessageView;
 
 pub(crate) fn operations() -> Vec<Operation> {
@@ -60,6 +64,18 @@ pub enum MessageKind {
     Assignment,
     /// A card that asks for a person's review.
     Report,
+    /// An automation has fired, and this is what it asks.
+    Automation,
+    /// These three are a run's cards. They count as no replies, and search does not find them.
+    Progress,
+    Approval,
+    Plan,
+}
+
+impl MessageKind {
+    pub fn is_of_a_run(self) -> bool {
+        matches!(self, Self::Progress | Self::Approval | Self::Plan)
+    }
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -97,7 +113,7 @@ pub struct Message {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     attachments: Vec<Attachment>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    report: Option<Box<Report>>,
+    card: Option<Box<Card>>,
 }
 
 /// A room's top level, or one of its threads.
@@ -160,7 +176,7 @@ impl Message {
             last_reply_at: None,
             reactions: Vec::new(),
             attachments: Vec::new(),
-            report: None,
+            card: None,
         }
     }
 

@@ -21,7 +21,7 @@ pub fn operations() -> Vec<Operation> {
         operation.for_all_clients().trace("message", &["messageId"]).preload(rooms::ROOM_IN_INPUT)
     };
     vec![
-        common(Operation::write("add_reaction", "React to a message with an emoji.", add)).agent_tool(),
+        common(Operation::write("add_reaction", "React to a message with an emoji.", add).additive()).agent_tool(),
         common(Operation::write("remove_reaction", "Take one's own reaction back.", remove)),
     ]
 }

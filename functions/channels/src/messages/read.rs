@@ -102,7 +102,8 @@ async fn window(
     let given = if let Some(Bound::Message(id)) = after { Some(id) } else { None };
     let after = after.map(|bound| bound.cursor(feed, "after")).transpose()?;
     let before = before.map(|bound| bound.cursor(feed, "before")).transpose()?;
-    let (messages, onward) = shown(ctx, room, feed, after, before, size.get()).await?;
+    let (mut messages, onward) = shown(ctx, room, feed, after, before, size.get()).await?;
+    MessageView::show_graphs(&ctx.store, room, &mut messages).await?;
     Ok((messages, Onward { cursor: onward.cursor.or(given), ..onward }))
 }
 

@@ -5,22 +5,20 @@ use serde::{Deserialize, Serialize};
 use trama_shared::{
     Commit, Ctx, Error, Result,
     ids::{MemberId, MessageId, RoomId},
-    input::{Choice, Line, Text},
+    input::{Choice, Line, Patch, Text},
     log::Log,
     operation::{Change, Method, Operation, Route},
     principal::Caller,
     time::Time,
 };
 
-use super::{
-    AMessage, Draft, Message, Voice, compose, find,
-    post::{Posted, checked_body},
-};
+use super::{AMessage, Card, Draft, Message, Voice, compose, compose::Posted, find, post::checked_body};
 use crate::rooms;
 
 pub fn operations() -> Vec<Operation> {
     vec![
         Operation::write("post_report", "Post a card that asks the room's people to review finished work.", post)
+            .additive()
             .for_all_clients()
             .trace("message", &["channelId", "messageId"])
             .preload(rooms::ROOM_IN_INPUT),
@@ -87,32 +85,30 @@ struct Post {
     parent_id: Option<MessageId>,
     title: Line<300>,
     summary: Text<30_000>,
-    pr_url: Option<Line<2000>>,
+    #[serde(default)]
+    pr_url: Patch<Line<2000>>,
     caveats: Option<Vec<String>>,
     todos: Option<Vec<String>>,
 }
 
 async fn post(ctx: Ctx, who: Caller, input: Post) -> Result<Change<Posted>> {
-    if input.pr_url.as_ref().is_some_and(|url| !url.starts_with("https://") && !url.starts_with("http://")) {
+    let pr_url = input.pr_url.value().map(String::from);
+    if pr_url.as_ref().is_some_and(|url| !url.starts_with("https://") && !url.starts_with("http://")) {
         return Err(Error::invalid_field("prUrl", "must start with http:// or https://"));
     }
     let room = rooms::enter_to_post(&ctx, &who, input.channel_id).await?;
     let report = Report {
         title: input.title.into(),
         summary: input.summary.into(),
-        pr_url: input.pr_url.map(Into::into),
+        pr_url,
         caveats: input.caveats.unwrap_or_default(),
         todos: input.todos.unwrap_or_default(),
         decision: None,
     };
     let body = checked_body(report.text(), false)
         .map_err(|error| Error::invalid(format!("The whole card {}", error.message)))?;
-    compose(
-        &ctx,
-        &room,
-        Draft { author: &who.member, body, parent: input.parent_id, voice: Voice::Report(report.into()) },
-    )
-    .await
+    compose(&ctx, &room, Draft { author: &who.member, body, parent: input.parent_id, voice: Voice::Report(report) })
+        .await
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -122,7 +118,10 @@ struct Found {
 }
 
 fn report_in(message: &Message) -> Result<Report> {
-    message.report.as_deref().cloned().ok_or_else(|| Error::not_found("Report"))
+    match message.card.as_deref() {
+        Some(Card::Report(report)) => Ok(report.clone()),
+        _ => Err(Error::not_found("Report")),
+    }
 }
 
 async fn get(ctx: Ctx, who: Caller, input: AMessage) -> Result<Found> {
@@ -135,7 +134,8 @@ struct Decide {
     message_id: MessageId,
     kind: Choice<DecisionKind>,
     /// What to change, or why.
-    note: Option<Text<4000>>,
+    #[serde(default)]
+    note: Patch<Text<4000>>,
 }
 
 async fn decide(ctx: Ctx, who: Caller, input: Decide) -> Result<Change<Decision>> {
@@ -148,18 +148,15 @@ async fn decide(ctx: Ctx, who: Caller, input: Decide) -> Result<Change<Decision>
     if let Some(earlier) = &report.decision {
         return Err(Error::conflict("This report has been decided").details(earlier));
     }
-    if input.kind.0 == DecisionKind::Changes && input.note.is_none() {
+    if input.kind.0 == DecisionKind::Changes && !input.note.is_set() {
         return Err(Error::invalid_field("note", "must say what to change"));
     }
     let decision = Decision {
         kind: input.kind.0,
-        note: input.note.map(Into::into),
+        note: input.note.value().map(Into::into),
         user_id: who.member.id,
         decided_at: ctx.now(),
     };
-    let report = Some(Report { decision: Some(decision.clone()), ..report }.into());
-    Ok(Change {
-        output: decision,
-        commit: Commit::of([Log::revise(&entry, Message { report, ..entry.value.clone() })]),
-    })
+    let card = Some(Card::Report(Report { decision: Some(decision.clone()), ..report }).into());
+    Ok(Change { output: decision, commit: Commit::of([Log::revise(&entry, Message { card, ..entry.value.clone() })]) })
 }

@@ -3,14 +3,21 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use trama_shared::{
-    Context,
+    Context, Result,
     ids::{MemberId, MessageId, Place, RoomId, RunId, TaskId},
     log::Entry,
-    records::workspace::MemberKind,
+    records::{rooms::EnteredRoom, workspace::MemberKind},
+    store::Store,
     time::Time,
 };
 
-use super::{Message, MessageKind, Report, files::AttachmentView, reactions::ReactionView};
+use super::{
+    Message, MessageKind, Report,
+    cards::{ApprovalCard, Card, ProgressCard, RunGraph},
+    files::AttachmentView,
+    reactions::ReactionView,
+};
+use crate::rooms::members;
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Message")]
@@ -35,6 +42,15 @@ pub struct MessageView {
     task_id: Option<TaskId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     report: Option<Box<Report>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    progress: Option<ProgressCard>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval: Option<Box<ApprovalCard>>,
+    /// On a plan, in a read of its room or thread, unless the room has a guest.
+    #[serde(rename = "runGraph", skip_serializing_if = "Option::is_none")]
+    run_graph: Option<Box<RunGraph>>,
+    #[serde(skip)]
+    unshown_graph: Option<Box<RunGraph>>,
     pub created_at: Time,
     edited_at: Option<Time>,
     /// A deleted message is shown, empty, while its thread has replies.
@@ -48,7 +64,7 @@ pub struct MessageView {
 
 impl MessageView {
     pub fn new(ctx: &Context, place: Place, Entry { at, value: message, .. }: Entry<Message>) -> Self {
-        Self {
+        let mut view = Self {
             id: place.id(),
             channel_id: place.room,
             parent_id: place.parent(),
@@ -60,7 +76,11 @@ impl MessageView {
             via: message.via,
             run_id: message.run,
             task_id: message.task,
-            report: message.report,
+            report: None,
+            progress: None,
+            approval: None,
+            run_graph: None,
+            unshown_graph: None,
             created_at: at,
             edited_at: message.edited_at,
             deleted: message.is_deleted,
@@ -69,7 +89,22 @@ impl MessageView {
             last_reply_at: message.last_reply_at,
             reactions: message.reactions.into_iter().map(Into::into).collect(),
             attachments: message.attachments.into_iter().map(|file| file.view(ctx, place.room)).collect(),
+        };
+        match message.card.map(|card| *card) {
+            Some(Card::Report(report)) => view.report = Some(report.into()),
+            Some(Card::Progress(progress)) => view.progress = Some(progress),
+            Some(Card::Approval(approval)) => view.approval = Some(approval.into()),
+            Some(Card::Plan(graph)) => view.unshown_graph = Some(graph.into()),
+            None => {}
         }
+        view
+    }
+
+    pub async fn show_graphs(store: &Store, room: &EnteredRoom, messages: &mut [Self]) -> Result<()> {
+        if messages.iter().any(|message| message.unshown_graph.is_some()) && !members::has_guests(store, room).await? {
+            messages.iter_mut().for_each(|message| message.run_graph = message.unshown_graph.take());
+        }
+        Ok(())
     }
 
     /// About how many bytes of a response it takes.
@@ -79,6 +114,6 @@ impl MessageView {
         let escapes = self.body.bytes().filter(u8::is_ascii_control).count();
         FIELDS * (1 + self.attachments.len())
             + reactions
-            + (self.body.len() + 5 * escapes) * (1 + usize::from(self.report.is_some()))
+            + (self.body.len() + 5 * escapes) * (1 + usize::from(self.kind != MessageKind::Message))
     }
 }

@@ -8,6 +8,7 @@ use trama_shared::{
     operation::{Change, Done, Operation},
     principal::Caller,
     records::{
+        budgets::Account,
         handovers::RoomDeleted,
         rooms::{Seat, Visibility},
     },
@@ -15,7 +16,10 @@ use trama_shared::{
 };
 
 use super::{ARoom, ROOM_IN_INPUT, enter_channel};
-use crate::messages::{Feed, files, pins};
+use crate::{
+    automations, env, links,
+    messages::{Feed, files, pins},
+};
 
 const POSTS_PER_ATTEMPT: usize = 200;
 
@@ -75,6 +79,10 @@ async fn erase(ctx: Ctx, Attempt { workspace, .. }: Attempt, job: EraseRoom) -> 
     }
     store.clear(&Seat::of(workspace, job.room)).await?;
     store.clear(&pins::of(workspace, job.room)).await?;
-    store.clear(&crate::links::of(workspace, job.room)).await?;
+    links::erase_all(store, workspace, job.room).await?;
+    automations::erase_all(store, workspace, job.room).await?;
+    store
+        .commit(vec![Write::discard(env::key(workspace, job.room)), Account::Room(job.room).set_limit(workspace, None)])
+        .await?;
     files::erase_all(store, workspace, job.room).await.map(|()| Progress::Done)
 }

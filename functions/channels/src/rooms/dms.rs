@@ -21,6 +21,8 @@ pub const MAX_MEMBERS: usize = 20;
 pub(super) fn operations() -> Vec<Operation> {
     vec![
         Operation::write("open_dm", "The DM between the caller and these members. It is made if there is none.", open)
+            .beyond_a_room()
+            .additive()
             .for_all_clients()
             .not_for_guests()
             .trace("channel", &["channelId"]),
@@ -84,7 +86,6 @@ struct Opened {
 }
 
 async fn open(ctx: Ctx, who: Caller, input: Open) -> Result<Change<Opened>> {
-    who.check_not_confined()?;
     let (workspace, is_empty) = (who.workspace.id, input.member_ids.is_empty());
     let ids = BTreeSet::from_iter(input.member_ids.into_iter().chain([who.member.id]));
     if is_empty || ids.len() > MAX_MEMBERS {

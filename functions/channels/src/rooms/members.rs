@@ -9,7 +9,7 @@ use trama_shared::{
     operation::{Change, Done, Method, Operation, Route},
     principal::{Caller, Principal},
     records::{
-        rooms::{EnteredRoom, Room, Seat, Visibility, admitted},
+        rooms::{EnteredRoom, Room, Seat, Visibility, present},
         workspace::{Member, MemberView, Role},
     },
     store::{More, Range, Store, Write},
@@ -35,12 +35,6 @@ pub fn operations() -> Vec<Operation> {
         recorded(Operation::write("remove_channel_member", "Take a member out of a room, or leave it.", remove))
             .provided("The member is the caller or their agent; or the caller made the room, or is an admin in it."),
     ]
-}
-
-/// Those of `members` who are in the room.
-pub async fn present(store: &Store, workspace: WorkspaceId, room: &Room, members: &[Member]) -> Result<Vec<Member>> {
-    let pairs = admitted(store, workspace, members.iter().map(|member| (room, member)).collect()).await?;
-    Ok(pairs.into_iter().map(|(_, member)| member.clone()).collect())
 }
 
 /// Guests are in a room only by their seats.

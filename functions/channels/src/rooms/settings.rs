@@ -21,6 +21,7 @@ pub fn operations() -> Vec<Operation> {
     };
     vec![
         Operation::write("create_channel", "Make a room. Every member but guests is in a public one.", create)
+            .additive()
             .action()
             .mcp_tool()
             .not_for_guests()

@@ -28,7 +28,7 @@ use rmcp::{
         StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
     },
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use trama_shared::{
     Ctx, Kind, Result,
     http::{request, response},
@@ -83,7 +83,14 @@ impl Endpoint {
     async fn serve(&self, request: Request) -> Result<Response> {
         let (ctx, (mut parts, body)) = (&self.ctx, request.into_parts());
         let (proof, notes) = (request::bearer_proof(ctx, &parts.headers)?, request::notes(&parts.headers));
-        let mut message = request::json_body(body).await?.unwrap_or_default();
+        let mut message = match request::json_body(body).await {
+            Err(error) if error.kind == Kind::Invalid => {
+                let refusal =
+                    json!({"jsonrpc": "2.0", "id": null, "error": ErrorData::parse_error(error.message, None)});
+                return Ok(response::json(400, refusal.to_string()));
+            }
+            message => message?.unwrap_or_default(),
+        };
         if let Some(params) = message.get_mut("params").and_then(Value::as_object_mut) {
             params.retain(|_, value| !value.is_null());
         }

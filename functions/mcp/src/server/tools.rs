@@ -9,7 +9,7 @@ use trama_shared::{
     Ctx, Error, Kind, Result,
     http::response,
     input,
-    operation::{Api, Call, Effect, Operation, Risk},
+    operation::{Api, Call, Effect, Operation},
     principal::{Bearer, Notes, Proof},
 };
 
@@ -94,17 +94,14 @@ impl Tools {
 fn annotations(operations: &[&Operation]) -> ToolAnnotations {
     ToolAnnotations::new()
         .read_only(operations.iter().all(|operation| operation.effect == Effect::Read))
-        .destructive(operations.iter().any(|operation| {
-            matches!(operation.policy.risk, Risk::Admin | Risk::Destructive) || operation.name.starts_with("delete_")
-        }))
-        .open_world(false)
+        .destructive(operations.iter().any(|operation| operation.effect != Effect::Read && !operation.only_adds))
 }
 
 fn describe(operation: &Operation) -> Tool {
     let description =
         [operation.description].into_iter().chain(operation.policy.condition).collect::<Vec<_>>().join(" ");
     Tool::new(operation.name, description, operation.standalone_input_schema())
-        .with_annotations(annotations(&[operation]))
+        .with_annotations(annotations(&[operation]).open_world(false))
 }
 
 fn describe_run_action(actions: &[&Operation]) -> Tool {

@@ -16,7 +16,7 @@ use crate::{
     Toolbox,
     engine::{Fact, Fork, Run, Spec, State, Task},
     history,
-    model::{self, Turn},
+    model::{self, ToolCall, Turn},
     sessions::{Session, Submission},
     views::{self, Sight, narration, run_route},
     workflows::FlowFact,
@@ -99,14 +99,11 @@ async fn fork(ctx: Ctx, who: Caller, input: ForkRun, tools: Toolbox) -> Result<F
         input.model.as_deref().map(|name| ctx.settings.models.choose(&who.workspace, None, Some(name))).transpose()?;
     let task = task_of(&ctx, &who, &parent, model.as_ref()).await?;
     let mut submission = Submission::new(&who, Session::of(&who, &old.session.name), &input, task);
-    let made = parent.state.calls.all[cut.calls..].iter().filter(|made| made.is_write() && made.attempts > 0);
-    let made = made.filter_map(|made| Some((made.call.clone(), made.outcome()?.clone().ok()?)));
-    let made_earlier = old.fork.iter().flat_map(|fork| fork.effects.clone());
     let clean = |text: &Option<Text<1_000_000>>| text.as_deref().map(|text| redact(text).into());
     let fork = Fork {
         parent: parent.id,
         sequence: cut.events,
-        effects: made_earlier.chain(made).filter(|_| !input.repeat_side_effects).collect(),
+        effects: if input.repeat_side_effects { Vec::new() } else { effects_since(&parent, cut.calls) },
         repeats_effects: input.repeat_side_effects,
         // A fork of a fork keeps the first one's changes.
         system_prompt: clean(&input.system_prompt).or_else(|| old.fork.as_ref()?.system_prompt.clone()),
@@ -116,6 +113,7 @@ async fn fork(ctx: Ctx, who: Caller, input: ForkRun, tools: Toolbox) -> Result<F
     submission.spec = Spec {
         model: model.or(old.model.clone()),
         room: old.room,
+        agent: old.agent,
         tools: old
             .tools
             .iter()
@@ -131,10 +129,21 @@ async fn fork(ctx: Ctx, who: Caller, input: ForkRun, tools: Toolbox) -> Result<F
         fork: Some(fork),
         ..submission.spec
     };
-    let copies = facts.into_iter().take(cut.facts).filter(|fact| !matches!(fact, Fact::Created(_) | Fact::Forked));
-    submission.inherited = copies.chain([Fact::Forked]).collect();
+    submission.inherited = copies(facts, cut.facts);
     submission.submit(&ctx, None).await?;
     Ok(Forked { run_id: submission.run, parent_run_id: parent.id, inherited_events: cut.events })
+}
+
+/// The writes that a run has made from one of its calls on, and those that it was itself to reuse.
+pub(super) fn effects_since(run: &Run, call: usize) -> Vec<(ToolCall, String)> {
+    let made = run.state.calls.all[call..].iter().filter(|made| made.is_write() && made.attempts > 0);
+    let made = made.filter_map(|made| Some((made.call.clone(), made.outcome()?.clone().ok()?)));
+    run.state.spec.fork.iter().flat_map(|fork| fork.effects.clone()).chain(made).collect()
+}
+
+pub(super) fn copies(facts: Vec<Fact>, count: usize) -> Vec<Fact> {
+    let copies = facts.into_iter().take(count).filter(|fact| !matches!(fact, Fact::Created(_) | Fact::Forked));
+    copies.chain([Fact::Forked]).collect()
 }
 
 /// A fork answers nobody but its caller: it adds nothing to a chat, and posts nothing in a room.

@@ -11,7 +11,7 @@ use trama_shared::{
     operation::{Form, Method, Operation, Route},
     principal::{Caller, Principal},
     secrets::redact,
-    store::{Range, retry},
+    store::{Range, Write, retry},
     time::Time,
 };
 
@@ -24,6 +24,7 @@ use crate::{
         steer::{conflict, steer},
     },
     shelf::Listed,
+    tools::policy::Policies,
     views::{self, Part, run_route},
 };
 
@@ -49,7 +50,7 @@ pub fn operations() -> Vec<Operation> {
         .route(run_route(Method::Post, "/human-tasks/{taskId}/decision").code(Kind::Invalid, "INVALID_SESSION_COMMAND"))
         .not_for_guests()
         .provided("Only the run's user or an admin may, and only an admin where the tool's policy says so.")
-        .audit("human_task", &["taskId", "status"]),
+        .audit("human_task", &["taskId", "status", "alwaysAllow"]),
     ]
 }
 
@@ -165,6 +166,9 @@ struct Decide {
     expected_revision: std::num::NonZeroU32,
     expected_subject_hash: Line<100>,
     reason: Option<Text<2000>>,
+    /// For admins, with an approval of a call: this agent need not ask for this tool again. For any other run, nobody need.
+    #[serde(default)]
+    always_allow: bool,
 }
 
 async fn decide_exactly(ctx: &Ctx, who: &Principal, input: &Decide) -> Result<HumanTask> {
@@ -193,8 +197,21 @@ async fn decide_exactly(ctx: &Ctx, who: &Principal, input: &Decide) -> Result<Hu
                 .code("HUMAN_TASK_REVISION_CONFLICT"))
         }
         _ => {
-            Ok(HumanTask::of(&decide(ctx, who, run, number, status, input.reason.as_deref()).await?, number, ctx.now()))
+            let along =
+                if input.always_allow { Some(always_allow(ctx, who, &run, review, status).await?) } else { None };
+            let run = decide(ctx, who, run, number, status, input.reason.as_deref(), along).await?;
+            Ok(HumanTask::of(&run, number, ctx.now()))
         }
+    }
+}
+
+async fn always_allow(ctx: &Ctx, who: &Principal, run: &Run, review: &Review, status: Status) -> Result<Write> {
+    match review.request.subject {
+        _ if !who.acts_as_admin() => Err(Error::forbidden("Only an admin may always allow a tool")),
+        Subject::Call(call) if status == Status::Approved => {
+            Policies::always_allow(&ctx.store, run, &run.state.calls.all[call].call.name).await
+        }
+        _ => Err(Error::invalid_field("alwaysAllow", "goes only with the approval of a call")),
     }
 }
 
@@ -206,6 +223,7 @@ pub async fn decide(
     number: usize,
     status: Status,
     reason: Option<&str>,
+    along: Option<Write>,
 ) -> Result<Run> {
     let (request, is_by_admin, at) = (&run.state.reviews.all[number].request, who.acts_as_admin(), ctx.now());
     let is_own = run.state.spec.user == who.member.id;
@@ -222,6 +240,7 @@ pub async fn decide(
     }
     let (reason, key) = (reason.map(|reason| redact(reason).into()), who.notes.retry_key.clone());
     let verdict = Verdict { status, by: Some(who.member.id), is_by_admin, reason, key, at };
-    let (run, commit) = steer(ctx, run, vec![Fact::ReviewDecided(number, verdict.into())]).await?;
+    let (run, mut commit) = steer(ctx, run, vec![Fact::ReviewDecided(number, verdict.into())]).await?;
+    commit.write_all(along);
     commit.apply(ctx).await.map(|()| run)
 }

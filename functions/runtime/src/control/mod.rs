@@ -2,14 +2,15 @@
 
 mod fork;
 mod human_tasks;
+mod retry;
 
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trama_shared::{
-    Ctx, Error, Result,
-    ids::RunId,
+    Commit, Ctx, Error, Result,
+    ids::{MemberId, RunId},
     input::Text,
     operation::{Method, Operation},
     principal::{Caller, Principal},
@@ -22,7 +23,7 @@ pub use human_tasks::decide;
 use crate::{
     Toolbox,
     engine::{
-        Effect, Fact, Stage,
+        Effect, Fact, Run, Stage,
         steer::{conflict, steer},
         through,
     },
@@ -42,7 +43,7 @@ pub fn operations(tools: &Toolbox) -> Vec<Operation> {
         .not_for_guests()
         .provided("Only the run's user or an admin may.")
         .trace("run", &["runId"]);
-    [cancel, fork::operation(tools)].into_iter().chain(human_tasks::operations()).collect()
+    [cancel, fork::operation(tools), retry::operation(tools)].into_iter().chain(human_tasks::operations()).collect()
 }
 
 pub fn required_key(who: &Principal) -> Result<String> {
@@ -82,6 +83,17 @@ struct Cancel {
     reason: Option<Text<2000>>,
 }
 
+pub async fn stop(
+    ctx: &Ctx,
+    run: Run,
+    by: Option<MemberId>,
+    reason: Option<String>,
+    key: Option<String>,
+) -> Result<(Run, Commit)> {
+    let facts = through(&run.state, &[Stage::Cancelled], [Fact::Cancelled { by, reason, key }], Effect::Finish).facts;
+    steer(ctx, run, facts).await
+}
+
 pub async fn cancel(ctx: &Ctx, who: &Principal, id: RunId, reason: Option<&str>) -> Result<Steered> {
     let attempt = || async {
         let (key, mut earlier) = (who.notes.retry_key.clone(), None);
@@ -100,10 +112,8 @@ pub async fn cancel(ctx: &Ctx, who: &Principal, id: RunId, reason: Option<&str>)
                 .map(|step| Steered::of(&chronicle, step, Disposition::Reused))
                 .ok_or_else(|| conflict("The run has ended"));
         }
-        let cancelled =
-            Fact::Cancelled { by: Some(who.member.id), reason: reason.map(|reason| redact(reason).into()), key };
-        let facts = through(state, &[Stage::Cancelled], [cancelled], Effect::Finish).facts;
-        let (run, commit) = steer(ctx, chronicle.run, facts).await?;
+        let (run, commit) =
+            stop(ctx, chronicle.run, Some(who.member.id), reason.map(|reason| redact(reason).into()), key).await?;
         commit.apply(ctx).await?;
         Ok(Steered::of(&Chronicle::load(ctx, who, id).await?, run.head.seq, Disposition::Applied))
     };

@@ -63,6 +63,7 @@ pub enum CallPhase {
     Running,
     /// It was started and has no outcome, and is not safe to repeat.
     Lost,
+    Delegated,
     Ended(Outcome),
 }
 
@@ -149,6 +150,7 @@ impl Calls {
                     (call.phase, call.attempts) = (CallPhase::Ended(outcome.clone()), call.attempts + tries - 1)
                 });
             }
+            Fact::Delegated(number, _) => self.change(*number, |call| call.phase = CallPhase::Delegated),
             Fact::CallLost(number) => self.change(*number, |call| call.phase = CallPhase::Lost),
             Fact::ReviewRequested(request) => {
                 if let Subject::Call(number) | Subject::LostCall(number) = request.subject {
@@ -216,6 +218,13 @@ pub(crate) fn advance(state: &State, now: Time) -> Option<Decision> {
     }
     if calls.in_phase(CallPhase::Unruled).next().is_some() {
         return Some(Decision { facts: Vec::new(), effect: Effect::RuleOnCalls });
+    }
+    if calls.in_phase(CallPhase::Delegated).next().is_some() {
+        return Some(if state.reviews.is_any_pending() {
+            wait(state)
+        } else {
+            Decision { facts: vec![Fact::Parked], effect: Effect::Park }
+        });
     }
     // A call may count on those before it, so it waits with them.
     let first_gated = calls.in_phase(CallPhase::AwaitsApproval).next().map_or(usize::MAX, |(number, _)| number);

@@ -11,17 +11,28 @@ use std::{
 use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 use trama_shared::{
-    Ctx, Kind, Result,
+    Commit, Ctx, Kind, Result,
     ids::{self, JobId, RunId},
     job::{Attempt, Handler, Job, Lane, Progress},
     store::retry,
 };
 
-use super::{Audience, Effect, Fact, Pen, Run, decide, effects::Means, ledger};
-use crate::{Toolbox, model};
+use super::{
+    Audience, Decision, Effect, Fact, Failure, Pen, Run, decide,
+    effects::Means,
+    fail, ledger,
+    purse::{self, Funding},
+};
+use crate::{
+    Toolbox,
+    model::{self, Quote},
+};
 
 /// With less time than this left, a fresh worker takes the next effect.
 const TIME_FOR_AN_EFFECT: Duration = Duration::from_secs(model::TIMEOUT.as_secs() + 30);
+const LONGEST_WAIT_FOR_MONEY: Duration = Duration::from_secs(180);
+/// Pulls apart runs that reach for one budget at once.
+const JOSTLE: Duration = Duration::from_millis(10);
 const LOOK_FOR_CANCELLATION_EVERY: Duration = Duration::from_secs(1);
 
 /// The job of taking a run on until it ends or parks. It exists only while the run is first in its session.
@@ -66,31 +77,52 @@ async fn drive(means: Means, attempt: Attempt, job: Drive) -> Result<Progress<Dr
     if run.state.is_parked || run.state.round != job.round {
         return Ok(Progress::Done);
     }
-    let mut driver = Driver { ctx, saved_leases: run.state.leases, pen: Pen::new(run), news: Vec::new() };
+    let mut driver =
+        Driver { ctx, saved_leases: run.state.leases, pen: Pen::new(run), news: Vec::new(), waited: Duration::ZERO };
     driver.learn(vec![Fact::Leased]);
     let mut has_progressed = false;
     loop {
-        let decision = decide(&driver.pen.run.state, ctx.now());
+        let Decision { mut facts, effect } = decide(&driver.pen.run.state, ctx.now());
         let is_late = attempt.deadline.is_some_and(|deadline| Instant::now() + TIME_FOR_AN_EFFECT > deadline);
-        let is_slow =
-            matches!(decision.effect, Effect::Think(_) | Effect::CallModel | Effect::CallTools | Effect::RuleOnCalls);
+        let is_slow = matches!(effect, Effect::Think(_) | Effect::CallModel | Effect::CallTools | Effect::RuleOnCalls);
         // A run that gets somewhere has its job's attempts counted afresh, so restarts alone never park it.
         let hands_over = is_slow && has_progressed && (is_late || attempt.number > 1);
+        let (mut inquiry, mut reservation) = (None, None);
         if !hands_over {
-            driver.pen.record(decision.facts);
-            if matches!(decision.effect, Effect::Nothing | Effect::GatherContext | Effect::RuleOnCalls) {
-                driver.pen.record(means.perform(&driver.pen.run, &decision.effect).await?);
+            // The intent comes last, and is recorded only once it is paid for.
+            let intent = facts.pop();
+            driver.pen.record(facts);
+            inquiry = means.prepare(&driver.pen.run, &effect).await?;
+            if let Some(inquiry) = &inquiry {
+                match driver.pay(&inquiry.quote).await? {
+                    Payment::Made(commit) => reservation = commit,
+                    Payment::NotYet if driver.pen.run.state.has_ended() => {
+                        return free_session(ctx, &driver.pen.run).await;
+                    }
+                    Payment::NotYet | Payment::Refused => continue,
+                }
+            }
+            driver.pen.record(intent);
+            if matches!(effect, Effect::Nothing | Effect::GatherContext | Effect::RuleOnCalls) {
+                driver.pen.record(means.perform(&driver.pen.run, &effect).await?);
                 continue;
             }
         }
-        match driver.save().await? {
+        match driver.save(reservation).await? {
             Saved::Yes if hands_over => return Ok(Progress::Continue(job)),
             Saved::Yes if driver.pen.run.state.is_at_rest() => return Ok(Progress::Done),
             Saved::Yes => {
+                let run = &driver.pen.run;
+                let work = async {
+                    match inquiry {
+                        Some(inquiry) => means.ask(run, inquiry).await,
+                        None => means.perform(run, &effect).await,
+                    }
+                };
                 let outcomes = tokio::select! {
                     biased;
-                    outcomes = means.perform(&driver.pen.run, &decision.effect) => outcomes?,
-                    ended = cancellation(ctx, &driver.pen.run) => return free_session(ctx, &ended?).await,
+                    outcomes = work => outcomes?,
+                    ended = cancellation(ctx, run) => return free_session(ctx, &ended?).await,
                 };
                 driver.learn(outcomes);
                 has_progressed = true;
@@ -127,12 +159,22 @@ enum Saved {
     Overtaken,
 }
 
+enum Payment {
+    /// With what must commit together with the intent, unless the run already holds enough.
+    Made(Option<Commit>),
+    NotYet,
+    /// The run has been failed.
+    Refused,
+}
+
 struct Driver<'a> {
     ctx: &'a Ctx,
     pen: Pen,
     /// Those of the unsaved facts that stand whatever anyone else adds: the lease, and effects' outcomes.
     news: Vec<Fact>,
     saved_leases: u32,
+    /// For money that other runs hold.
+    waited: Duration,
 }
 
 impl Driver<'_> {
@@ -141,8 +183,36 @@ impl Driver<'_> {
         self.pen.record(facts);
     }
 
-    /// Fails if another worker has taken the run: this one is then stale, and must stop.
-    async fn save(&mut self) -> Result<Saved> {
+    async fn pay(&mut self, quote: &Quote) -> Result<Payment> {
+        let failure = match purse::arrange(self.ctx, &self.pen.run, quote).await? {
+            Funding::Covered => return Ok(Payment::Made(None)),
+            Funding::Granted(fact, commit) => {
+                self.pen.record([fact]);
+                return Ok(Payment::Made(Some(commit)));
+            }
+            Funding::Released(fact, commit) => {
+                self.pen.record([fact]);
+                return self.save(Some(commit)).await.map(|_| Payment::NotYet);
+            }
+            Funding::Wait if self.waited < LONGEST_WAIT_FOR_MONEY => {
+                let pause = (self.waited / 4).clamp(JOSTLE, Duration::from_secs(2)).mul_f64(0.5 + fastrand::f64());
+                self.waited += pause;
+                tokio::time::sleep(pause).await;
+                return Ok(Payment::NotYet);
+            }
+            Funding::Wait => Failure::new(
+                Failure::OVER_BUDGET,
+                "What is left of the monthly budget is held by runs that are under way.",
+            ),
+            Funding::Refused(failure) => failure,
+        };
+        self.pen.record(fail(&self.pen.run.state, failure).facts);
+        Ok(Payment::Refused)
+    }
+
+    /// Fails if another worker has taken the run: this one is then stale, and must stop. A reservation holds only for
+    /// the books as they were read, so a step that has one is tried once and then decided again.
+    async fn save(&mut self, reservation: Option<Commit>) -> Result<Saved> {
         let (ctx, pen, is_retry) = (self.ctx, &self.pen, AtomicBool::new(false));
         let attempt = || async {
             let (commit, head) = pen.step(ctx, true, is_retry.swap(true, Ordering::Relaxed)).await?;
@@ -152,7 +222,22 @@ impl Driver<'_> {
                 outcome => outcome.map(|()| Some(head)),
             }
         };
-        if let Some(head) = retry(attempt).await? {
+        let head = match reservation {
+            None => retry(attempt).await?,
+            Some(mut commit) => {
+                let (step, head) = pen.step(ctx, true, false).await?;
+                commit.merge(step);
+                match commit.apply(ctx).await {
+                    Err(error) if error.kind == Kind::Contended => {
+                        tokio::time::sleep(JOSTLE.mul_f64(fastrand::f64())).await;
+                        None
+                    }
+                    outcome => outcome.map(|()| Some(head))?,
+                }
+            }
+        };
+        if let Some(head) = head {
+            self.news.clear();
             self.pen.saved(head);
             self.saved_leases = self.pen.run.state.leases;
             return Ok(Saved::Yes);

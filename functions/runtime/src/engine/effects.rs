@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use futures::future::try_join_all;
+use trama_channels::env::Redactor;
 use trama_shared::{Ctx, Result, models::ModelName};
 
 use super::{
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     Toolbox, history, hosted,
-    model::{self, Request, ToolDefinition, Turn},
+    model::{self, Quote, Request, ToolDefinition, Turn},
 };
 
 pub(super) struct Means {
@@ -28,8 +29,7 @@ impl Means {
             Effect::Nothing | Effect::Park | Effect::Finish => Ok(Vec::new()),
             Effect::GatherContext => self.gather_context(run).await,
             Effect::RuleOnCalls => self.rule_on_calls(run).await,
-            Effect::Think(questions) => self.think(run, questions).await,
-            Effect::CallModel => Ok(vec![self.call_model(run).await?]),
+            Effect::Think(_) | Effect::CallModel => Err(anyhow!("a model was to be called without a quote").into()),
             Effect::CallTools => {
                 let running = run.state.calls.in_phase(CallPhase::Running);
                 try_join_all(running.map(|(number, _)| self.tools.call(&self.ctx, run, number))).await
@@ -39,7 +39,7 @@ impl Means {
 
     async fn gather_context(&self, run: &Run) -> Result<Vec<Fact>> {
         let context = match &run.state.spec.task {
-            Task::Answer(summons) => hosted::context(&self.ctx.store, run.workspace, summons).await?,
+            Task::Answer(answer) => hosted::context(&self.ctx, run, answer).await?,
             _ => Ok(Vec::new()),
         };
         Ok(match context {
@@ -74,43 +74,85 @@ impl Means {
         Ok(prompt.iter().cloned().chain(between).chain(rest.iter().cloned()).collect())
     }
 
-    async fn call_model(&self, run: &Run) -> Result<Fact> {
-        let (state, model) = (&run.state, model_of(run)?);
-        let offered = if matches!(state.spec.task, Task::Workflow(_)) { &[] } else { &state.spec.tools[..] };
-        let toolbox = self.tools.covering(&self.ctx, run.workspace, offered).await?;
-        let tools = toolbox.definitions(&self.ctx, offered);
-        let mut listener = self.audience.as_ref().map(|audience| audience.listener(&state.sayings()));
-        let request = Request {
-            model,
-            turns: self.turns(run, model, &tools).await?,
-            tools: &tools,
-            tools_are_optional: state.spec.chat().is_some(),
-            cache: state.spec.chat().and_then(|chat| chat.cache.as_ref()),
-            deadline: state.deadline,
-            listener: listener.as_mut().map(|listener| listener as _),
+    /// What the effect will ask of the model, if it asks anything.
+    pub async fn prepare(&self, run: &Run, effect: &Effect) -> Result<Option<Inquiry>> {
+        let (spec, ctx) = (&run.state.spec, &self.ctx);
+        let (questions, offered) = match (effect, &spec.task) {
+            (Effect::Think(questions), _) => (&questions[..], Vec::new()),
+            (Effect::CallModel, Task::Workflow(_)) => (&[][..], Vec::new()),
+            (Effect::CallModel, _) => (&[][..], spec.tools.clone()),
+            _ => return Ok(None),
         };
-        Ok(model::complete(&self.ctx, request).await?.map_or_else(Fact::ModelFailed, Fact::ModelAnswered))
+        let (model, toolbox) = (model_of(run)?, self.tools.covering(ctx, run.workspace, &offered).await?);
+        let tools = toolbox.definitions(ctx, &offered);
+        let turns = self.turns(run, model, &tools).await?;
+        let prompts = if questions.is_empty() {
+            vec![turns]
+        } else {
+            questions.iter().map(|question| asking(turns.clone(), question)).collect()
+        };
+        let quote = Quote::new(
+            &ctx.settings.models.facts(model),
+            &prompts,
+            &tools,
+            spec.chat().and_then(|chat| chat.cache.as_ref()),
+        );
+        Ok(Some(Inquiry { is_thinking: !questions.is_empty(), prompts, offered, toolbox, quote }))
     }
 
-    async fn think(&self, run: &Run, questions: &[String]) -> Result<Vec<Fact>> {
-        let model = model_of(run)?;
-        let turns = self.turns(run, model, &[]).await?;
-        let ask = |question: &String| {
-            let mut turns = turns.clone();
-            // Many models' templates take no two user turns in a row.
-            match turns.last_mut() {
-                Some(Turn::User(last)) => *last = format!("{last}\n\n{question}"),
-                _ => turns.push(Turn::User(question.clone())),
-            }
-            let deadline = run.state.deadline;
-            model::complete(
-                &self.ctx,
-                Request { model, turns, tools: &[], tools_are_optional: true, cache: None, deadline, listener: None },
-            )
+    pub async fn ask(&self, run: &Run, inquiry: Inquiry) -> Result<Vec<Fact>> {
+        let (Inquiry { is_thinking, mut prompts, offered, toolbox, quote }, state) = (inquiry, &run.state);
+        let (model, tools) = (model_of(run)?, toolbox.definitions(&self.ctx, &offered));
+        let request = |turns| Request {
+            model,
+            turns,
+            tools: &tools,
+            tools_are_optional: !matches!(state.spec.task, Task::React(_)),
+            cache: state.spec.chat().and_then(|chat| chat.cache.as_ref()).filter(|_| !is_thinking),
+            deadline: state.deadline,
+            affordable: quote.output_limit(state.purse.left()),
+            listener: None,
         };
-        let outcomes = try_join_all(questions.iter().map(ask)).await?;
-        Ok(outcomes.into_iter().map(|outcome| outcome.map_or_else(Fact::ModelFailed, Fact::Thought)).collect())
+        if is_thinking {
+            let outcomes =
+                try_join_all(prompts.into_iter().map(|turns| model::complete(&self.ctx, request(turns)))).await?;
+            return Ok(outcomes
+                .into_iter()
+                .map(|outcome| outcome.map_or_else(Fact::ModelFailed, Fact::Thought))
+                .collect());
+        }
+        let mut listener = self.audience.as_ref().map(|audience| audience.listener(&state.sayings()));
+        let request =
+            Request { listener: listener.as_mut().map(|listener| listener as _), ..request(prompts.remove(0)) };
+        // A model can piece together a secret that it was never shown whole.
+        let (outcome, redactor) = futures::try_join!(
+            model::complete(&self.ctx, request),
+            Redactor::of(&self.ctx, run.workspace, state.spec.room)
+        )?;
+        Ok(vec![outcome.map_or_else(Fact::ModelFailed, |mut reply| {
+            let arguments = reply.calls.iter_mut().map(|call| &mut call.arguments);
+            arguments.chain([&mut reply.text]).for_each(|text| *text = redactor.redact(text));
+            Fact::ModelAnswered(reply)
+        })])
     }
+}
+
+/// Calls of a model that are ready to be made, once they are paid for.
+pub(super) struct Inquiry {
+    is_thinking: bool,
+    prompts: Vec<Vec<Turn>>,
+    offered: Vec<String>,
+    toolbox: Toolbox,
+    pub quote: Quote,
+}
+
+/// Many models' templates take no two user turns in a row.
+fn asking(mut turns: Vec<Turn>, question: &str) -> Vec<Turn> {
+    match turns.last_mut() {
+        Some(Turn::User(last)) => *last = format!("{last}\n\n{question}"),
+        _ => turns.push(Turn::User(question.into())),
+    }
+    turns
 }
 
 fn model_of(run: &Run) -> Result<&ModelName> {

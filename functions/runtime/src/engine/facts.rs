@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use trama_shared::{ids::MemberId, time::Time};
+use trama_shared::{ids::MemberId, records::budgets::Hold, time::Time};
 
 use super::{
     Spec, Stage,
@@ -14,6 +14,7 @@ use super::{
 use crate::{
     external::Batch,
     fsm::ProcessFact,
+    hosted::Plan,
     model::{Reply, ToolCall, Turn},
     reasoning::Conclusion,
     workflows::FlowFact,
@@ -28,6 +29,7 @@ pub struct Failure {
 impl Failure {
     /// What may not be left out of the prompt is more than the model can take.
     pub const TOO_LONG: &str = "prompt_too_long";
+    pub const OVER_BUDGET: &str = "budget_exhausted";
     pub const PAST_DEADLINE: &str = "deadline_exceeded";
 
     pub fn new(code: &str, message: impl Into<String>) -> Self {
@@ -48,6 +50,8 @@ pub enum Fact {
     /// What the model is shown before the task's own turns.
     ContextBuilt(Vec<Turn>),
 
+    /// What it held is settled, and it holds this from here on. Coming to rest settles it too.
+    Reserved(Option<Hold>),
     /// A reasoning strategy asks the model this many questions at once.
     ThoughtsRequested {
         count: usize,
@@ -69,6 +73,8 @@ pub enum Fact {
     },
     /// It timed out, and may have had its effect.
     CallLost(usize),
+    /// The call has started other runs, and ends when they all have.
+    Delegated(usize, Plan),
     CallsClosed,
 
     ReviewRequested(Box<Request>),

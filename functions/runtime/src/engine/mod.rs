@@ -15,6 +15,7 @@ pub mod harness;
 mod ledger;
 pub mod listing;
 mod pen;
+mod purse;
 pub mod reviews;
 mod spec;
 mod state;

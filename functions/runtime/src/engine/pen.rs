@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use trama_shared::{Commit, Ctx, Result, doorbell::Topic, log::Head};
 
-use super::{Fact, Run, Step, Task, ledger, listing::List, steer::Alarm};
+use super::{Fact, Run, Step, Task, ledger, listing::List, purse, steer::Alarm};
 use crate::{fsm::ProcessFact, history, hosted, usage};
 
 pub struct Pen {
@@ -12,11 +12,18 @@ pub struct Pen {
     pub run: Run,
     unsaved: Step,
     is_listed_as_waiting: bool,
+    /// What its room was last shown.
+    shown: hosted::Shown,
 }
 
 impl Pen {
     pub fn new(run: Run) -> Self {
-        Self { is_listed_as_waiting: run.state.reviews.is_any_pending(), unsaved: Vec::new(), run }
+        Self {
+            is_listed_as_waiting: run.state.reviews.is_any_pending(),
+            shown: hosted::Shown::of(&run.state),
+            unsaved: Vec::new(),
+            run,
+        }
     }
 
     pub fn record(&mut self, facts: impl IntoIterator<Item = Fact>) {
@@ -40,9 +47,16 @@ impl Pen {
             let release = async {
                 if has_session && is_over { state.spec.session.release(ctx, run).await } else { Ok(Commit::default()) }
             };
-            let (result, charge, release) =
-                futures::try_join!(self.result(ctx), usage::charge(ctx, run, has_collided), release)?;
-            [result, charge, release].into_iter().for_each(|part| commit.merge(part));
+            let parts = futures::try_join!(
+                self.exchange(ctx),
+                usage::charge(ctx, run, has_collided),
+                purse::settle(ctx, run),
+                release
+            )?;
+            <[Commit; 4]>::from(parts).into_iter().for_each(|part| commit.merge(part));
+        }
+        if let Some(summons) = state.spec.summons() {
+            commit.merge(Box::pin(hosted::show(ctx, run, summons, &self.shown)).await?);
         }
         match (self.is_listed_as_waiting, state.reviews.is_any_pending()) {
             (false, true) => commit.write(List::Waiting.add(run)),
@@ -62,14 +76,14 @@ impl Pen {
 
     pub fn saved(&mut self, head: Head) {
         (self.run.head, self.is_listed_as_waiting) = (head, self.run.state.reviews.is_any_pending());
+        self.shown = hosted::Shown::of(&self.run.state);
         self.unsaved.clear();
     }
 
-    async fn result(&self, ctx: &Ctx) -> Result<Commit> {
-        match (self.run.state.spec.chat(), self.run.state.spec.summons()) {
-            (Some(chat), _) => history::add_exchange(ctx, &self.run, &chat.message).await,
-            (_, Some(summons)) => hosted::post_result(ctx, &self.run, summons).await,
-            _ => Ok(Commit::default()),
+    async fn exchange(&self, ctx: &Ctx) -> Result<Commit> {
+        match self.run.state.spec.chat() {
+            Some(chat) => history::add_exchange(ctx, &self.run, &chat.message).await,
+            None => Ok(Commit::default()),
         }
     }
 }

@@ -4,11 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use trama_shared::{
-    ids::{MemberId, RoomId, RunId},
+    ids::{MemberId, MessageId, RoomId, RunId},
     input::Line,
     models::ModelName,
     principal::Proof,
-    records::handovers::Summons,
+    records::{budgets::Account, handovers::Summons},
     secrets::Fingerprint,
     time::Time,
 };
@@ -16,6 +16,7 @@ use trama_shared::{
 use crate::{
     external::External,
     fsm::Process,
+    hosted::{Answer, Brief},
     model::{Cache, ToolCall, Turn},
     reasoning::Reasoning,
     sessions::Session,
@@ -47,6 +48,15 @@ pub struct Spec {
     pub deadline: Option<Time>,
     pub labels: Labels,
     pub fork: Option<Fork>,
+    /// The agent whose budget it is charged to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<MemberId>,
+    /// Its progress card.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub card: Option<MessageId>,
+    /// For a specialist, what its manager has asked of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub brief: Option<Brief>,
     pub task: Task,
 }
 
@@ -69,21 +79,33 @@ impl Spec {
             deadline: None,
             labels: Labels::default(),
             fork: None,
+            agent: None,
+            card: None,
+            brief: None,
             task,
         }
     }
 
     /// Whether it waits for its session's earlier runs.
     pub fn takes_turns(&self) -> bool {
-        self.fork.is_none() && !matches!(self.task, Task::Tool(_) | Task::Workflow(_) | Task::External(_))
+        self.fork.is_none()
+            && self.brief.is_none()
+            && !matches!(self.task, Task::Tool(_) | Task::Workflow(_) | Task::External(_))
     }
 
     /// The message that it answers, if it is an agent's.
     pub fn summons(&self) -> Option<&Summons> {
         match &self.task {
-            Task::Answer(summons) | Task::External(External { summons, .. }) => Some(summons),
+            Task::Answer(Answer { summons, .. }) | Task::External(External { summons, .. }) => Some(summons),
             _ => None,
         }
+    }
+
+    pub fn accounts(&self) -> Vec<Account> {
+        [Some(Account::Workspace), self.room.map(Account::Room), self.agent.map(Account::Agent)]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     pub fn chat(&self) -> Option<&Chat> {
@@ -99,7 +121,7 @@ pub enum Task {
     /// One turn of a chat session.
     Chat(Chat),
     /// A hosted agent's answer in a room.
-    Answer(Summons),
+    Answer(Answer),
     /// An external agent's, which reports what it does.
     External(External),
     Tool(ToolCall),

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use trama_shared::{models::ModelName, time::Time};
+use trama_shared::{models::ModelName, records::runs::RunStatus, time::Time};
 
 use super::{
     Budget, Fact, Failure, Fork, Spec, Stage, Task,
     calls::Calls,
+    purse::Purse,
     reviews::{Limit, Reviews, Status, Subject},
 };
 use crate::{
     external::Amount,
     fsm::Position,
+    hosted::Plan,
     model::{Reply, Turn},
     reasoning::{Conclusion, Deliberation},
     usage::Spending,
@@ -57,6 +59,9 @@ pub struct State {
     pub deadline: Option<Time>,
     pub iterations: u64,
     pub spending: Spending,
+    pub purse: Purse,
+    /// By the number of the call that made each.
+    pub plans: Vec<(usize, Plan)>,
     /// Whether the facts so far are copies of another run's.
     pub is_inheriting: bool,
 }
@@ -83,6 +88,8 @@ impl State {
             deadline: spec.deadline,
             iterations: 0,
             spending: Spending::default(),
+            purse: Purse::default(),
+            plans: Vec::new(),
             is_inheriting: spec.fork.is_some(),
             spec,
         }
@@ -112,6 +119,8 @@ impl State {
             Fact::ModelFailed(failure) => self.phase = Phase::ModelFailed(failure.clone()),
             Fact::CallsOpened(_) => self.phase = Phase::Calling,
             Fact::CallEnded { .. } => self.fruitless_leases = 0,
+            Fact::Reserved(hold) => self.purse = Purse { hold: hold.clone(), spent: 0 },
+            Fact::Delegated(call, plan) => self.plans.push((*call, plan.clone())),
             Fact::CallsClosed => {
                 self.conversation.extend(self.calls.results());
                 self.phase = Phase::Ready;
@@ -123,7 +132,10 @@ impl State {
                 _ => {}
             },
             Fact::Parked => (self.is_parked, self.is_suspended) = (true, self.reviews.is_any_pending()),
-            Fact::Woken => (self.is_parked, self.round, self.fruitless_leases) = (false, self.round + 1, 0),
+            Fact::Woken => {
+                (self.is_parked, self.round, self.fruitless_leases, self.purse) =
+                    (false, self.round + 1, 0, Purse::default())
+            }
             Fact::Resumed => self.is_suspended = false,
             Fact::Flow(fact) => {
                 self.flow.apply(fact, &self.spec, &self.calls);
@@ -158,7 +170,7 @@ impl State {
         if let Some(model) = self.model().cloned() {
             self.spending.add(model, reply);
         }
-        self.fruitless_leases = 0;
+        (self.fruitless_leases, self.purse.spent) = (0, self.purse.spent.saturating_add(reply.charge()));
     }
 
     fn hear(&mut self, reply: Reply) {
@@ -202,6 +214,7 @@ impl State {
     fn diverge(&mut self, fork: &Fork) {
         (self.is_inheriting, self.round, self.leases, self.fruitless_leases) = (false, 0, 0, 0);
         (self.spending, self.iterations, self.deadline) = (Spending::default(), 0, None);
+        (self.purse, self.plans) = (Purse::default(), Vec::new());
         self.allowance =
             Budget { tool_calls: self.spec.budget.tool_calls + self.calls.all.len() as u64, ..self.spec.budget };
         if let Some(prompt) = &fork.system_prompt {
@@ -213,7 +226,10 @@ impl State {
         {
             *question = Turn::User(message.clone());
         }
-        self.conversation.iter_mut().for_each(Turn::forget_thoughts);
+        // A retry goes on with the same model and prompt, and may be between a call and its result.
+        if self.spec.summons().is_none() {
+            self.conversation.iter_mut().for_each(Turn::forget_thoughts);
+        }
     }
 
     fn end(&mut self, phase: Phase) {
@@ -232,6 +248,22 @@ impl State {
     /// Whether nothing more will happen by itself.
     pub fn is_at_rest(&self) -> bool {
         self.has_ended() || self.is_parked
+    }
+
+    /// The same, unless what it waits for is other runs, or an external agent.
+    pub fn is_settled(&self) -> bool {
+        self.has_ended() || self.awaits_a_person() || (self.is_parked && self.spec.summons().is_none())
+    }
+
+    pub fn status(&self) -> RunStatus {
+        match self.phase {
+            Phase::Completed => RunStatus::Completed,
+            Phase::Failed(_) => RunStatus::Failed,
+            Phase::Cancelled => RunStatus::Cancelled,
+            _ if self.awaits_a_person() => RunStatus::WaitingHuman,
+            _ if self.leases == 0 && !matches!(self.spec.task, Task::External(_)) => RunStatus::Queued,
+            _ => RunStatus::Running,
+        }
     }
 
     /// Whether a clock that a parked run was waiting for has run out.

@@ -37,6 +37,7 @@ pub struct Adapter {
     runtime: Runtime,
     /// The lines that were no events.
     text: String,
+    /// What it has said since it last called a tool.
     answer: Option<String>,
     failure: Option<String>,
     pub events: Vec<Report>,
@@ -89,19 +90,19 @@ impl Adapter {
     }
 
     fn say(&mut self, text: &Value) {
-        self.answer = text.as_str().map(Into::into);
+        self.answer.get_or_insert_default().push_str(text.as_str().unwrap_or_default());
         self.add("model.call.completed", json!({"content": text}));
     }
 
     fn call(&mut self, id: &Value, tool: &Value, input: &Value) {
+        self.answer = Some(String::new());
         self.add("tool.call.requested", json!({"callId": id, "toolId": tool, "input": input}));
     }
 
     fn end_call(&mut self, id: &Value, output: &Value, has_failed: bool) {
-        self.add(
-            if has_failed { "tool.call.failed" } else { "tool.call.completed" },
-            json!({"callId": id, "output": output}),
-        );
+        let (r#type, field) =
+            if has_failed { ("tool.call.failed", "error") } else { ("tool.call.completed", "output") };
+        self.add(r#type, json!({"callId": id, field: output}));
     }
 
     fn change(&mut self, path: &Value) {
@@ -110,21 +111,25 @@ impl Adapter {
         }
     }
 
-    fn count(&mut self, input: &Value, output: &Value, dollars: &Value) {
-        if input.is_number() {
+    /// The input's tokens are in parts where cached ones are counted apart.
+    fn count(&mut self, inputs: &[&Value], output: &Value, dollars: &Value) {
+        if let Some(input) = inputs.iter().filter_map(|part| part.as_u64()).reduce(u64::saturating_add) {
             self.add("usage.recorded", json!({"inputTokens": input, "outputTokens": output, "costUsd": dollars}));
         }
     }
 
     fn fail(&mut self, message: &Value) {
-        self.failure = Some(message.as_str().unwrap_or("It gave no reason").into());
+        // Codex passes a provider's whole body on.
+        let inner = message.as_str().and_then(|text| text.parse::<Value>().ok()).unwrap_or_default();
+        self.failure =
+            Some(inner["error"]["message"].as_str().or(message.as_str()).unwrap_or("It gave no reason").into());
     }
 
     /// The two differ only in how they print calls of tools.
     fn read_claude_or_cursor(&mut self, event: &Value) {
         for block in items(&event["message"]["content"]) {
             match block["type"].as_str() {
-                Some("text") if event["type"] == "assistant" => self.say(&block["text"]),
+                Some("text") if event["type"] == "assistant" && event["error"].is_null() => self.say(&block["text"]),
                 Some("tool_use") => self.call(&block["id"], &block["name"], &block["input"]),
                 Some("tool_result") => {
                     self.end_call(&block["tool_use_id"], &block["content"], block["is_error"] == true)
@@ -148,11 +153,16 @@ impl Adapter {
             }
         }
         if event["type"] == "result" {
-            self.count(&event["usage"]["input_tokens"], &event["usage"]["output_tokens"], &event["total_cost_usd"]);
+            let inputs = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"]
+                .map(|part| &event["usage"][part]);
+            self.count(&inputs, &event["usage"]["output_tokens"], &event["total_cost_usd"]);
             match (event["is_error"] == true, event["result"].as_str()) {
                 (true, _) => self.fail(event.get("result").unwrap_or(&event["subtype"])),
-                // Cursor's result joins all that it said, so the last saying is the better answer.
-                (false, result) => self.answer = self.answer.take().or(result.map(Into::into)),
+                // Cursor's result joins all that it said, before its calls too.
+                (_, Some(result)) if self.runtime == Runtime::Claude || self.answer.is_none() => {
+                    self.answer = Some(result.into())
+                }
+                _ => {}
             }
         }
     }
@@ -169,11 +179,17 @@ impl Adapter {
                 item.get("aggregated_output").unwrap_or(&item["result"]),
                 item["status"] != "completed",
             ),
-            ("item.completed", "file_change") if item["status"] == "completed" => {
-                items(&item["changes"]).for_each(|change| self.change(&change["path"]))
+            ("item.completed", "file_change") => {
+                let has_failed = item["status"] != "completed";
+                self.call(&item["id"], &json!("apply_patch"), &item["changes"]);
+                self.end_call(&item["id"], &item["status"], has_failed);
+                items(&item["changes"]).filter(|_| !has_failed).for_each(|change| self.change(&change["path"]));
             }
-            ("item.completed", "agent_message") => self.say(&item["text"]),
-            ("turn.completed", _) => self.count(&usage["input_tokens"], &usage["output_tokens"], &Value::Null),
+            ("item.completed", "agent_message") => {
+                self.answer = None;
+                self.say(&item["text"]);
+            }
+            ("turn.completed", _) => self.count(&[&usage["input_tokens"]], &usage["output_tokens"], &Value::Null),
             ("turn.failed", _) => self.fail(&event["error"]["message"]),
             _ => {}
         }
@@ -191,7 +207,18 @@ impl Adapter {
                     self.change(&state["input"]["filePath"]);
                 }
             }
-            "step_finish" => self.count(&part["tokens"]["input"], &part["tokens"]["output"], &part["cost"]),
+            "step_finish" => {
+                let tokens = &part["tokens"];
+                self.count(
+                    &[&tokens["input"], &tokens["cache"]["read"], &tokens["cache"]["write"]],
+                    &tokens["output"],
+                    &part["cost"],
+                );
+                // What it said before a call may be printed after it.
+                if part["reason"] == "tool-calls" {
+                    self.answer = Some(String::new());
+                }
+            }
             "error" => self.fail(&event["error"]["data"]["message"]),
             _ => {}
         }

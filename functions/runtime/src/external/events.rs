@@ -3,10 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use trama_channels::env::Redactor;
 use trama_shared::{
     Error, Result,
     input::{Line, clip},
-    secrets::{REDACTED, redact, redact_json},
+    secrets::{REDACTED, map_text},
     store::to_json,
 };
 
@@ -25,7 +26,7 @@ pub const KNOWN_TYPES: [&str; 11] = [
     "events.withheld",
 ];
 /// Only the engine can say that a run has ended, or that a person has approved something.
-const RESERVED: [&str; 2] = ["run.", "human."];
+const RESERVED: [&str; 3] = ["run.", "human.", "events."];
 pub const MAX_PER_REPORT: usize = 100;
 const MAX_PAYLOAD_BYTES: usize = 64 * 1024;
 const MOST: Amount = Amount { events: 5000, bytes: 4 * 1024 * 1024 };
@@ -82,23 +83,31 @@ pub struct Batch {
 
 impl Batch {
     /// Past a run's bytes its payloads are withheld. Past its events, one says so and the rest are dropped.
-    pub fn new(reports: Vec<Report>, so_far: Amount) -> Result<Self> {
+    pub fn new(reports: Vec<Report>, so_far: Amount, redactor: &Redactor) -> Result<Self> {
         if reports.len() > MAX_PER_REPORT {
             return Err(Error::invalid_field("events", format!("must hold at most {MAX_PER_REPORT}")));
         }
         if reports.iter().any(|report| RESERVED.iter().any(|start| report.r#type.to_lowercase().starts_with(start))) {
-            return Err(Error::invalid_field("events", "may not have a type that begins with `run.` or `human.`"));
+            return Err(Error::invalid_field(
+                "events",
+                "may not have a type that begins with `run.`, `human.` or `events.`",
+            ));
         }
         let mut batch = Self { events: Vec::new(), so_far };
-        reports.into_iter().take(MOST.events.saturating_sub(so_far.events)).for_each(|report| batch.add(report));
+        reports
+            .into_iter()
+            .take(MOST.events.saturating_sub(so_far.events))
+            .for_each(|report| batch.add(report, redactor));
         Ok(batch)
     }
 
-    fn add(&mut self, Report { r#type, version, summary, payload }: Report) {
-        let (payload, summary) = (redact_json(payload), summary.map(|summary| clip(&redact(&summary), MAX_SUMMARY)));
+    fn add(&mut self, Report { r#type, version, summary, payload }: Report, redactor: &Redactor) {
+        let redact = |text: &str| redactor.redact(text);
+        let (payload, summary) =
+            (map_text(payload, &redact), summary.map(|summary| clip(&redact(&summary), MAX_SUMMARY)));
         let (bytes, redaction) = (to_json(&payload).len(), Redaction::of(&json!([payload, summary])));
         let mut event =
-            Reported { r#type: redact(&r#type).into(), version: version.unwrap_or(1), summary, payload, redaction };
+            Reported { r#type: redact(&r#type), version: version.unwrap_or(1), summary, payload, redaction };
         self.so_far.events += 1;
         let is_last = self.so_far.events == MOST.events;
         if is_last {

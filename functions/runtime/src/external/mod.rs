@@ -4,20 +4,27 @@
 //! restarted, it answers once.
 
 pub mod adapter;
+pub(crate) mod dispatch;
 mod events;
 
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use trama_channels::messages::{self, MAX_BODY};
+use trama_channels::{
+    env::Redactor,
+    messages::{self, MAX_BODY},
+};
 use trama_shared::{
     Commit, Ctx, Error, Result,
     ids::{MessageId, RunId, WorkspaceId},
-    input::{Line, Text},
+    input::{Line, Patch, Text},
     operation::{Change, Operation},
     principal::{Caller, Principal},
-    records::handovers::{Chain, Summons},
+    records::{
+        handovers::{Chain, Summons},
+        runs::RunStatus,
+    },
     secrets::redact,
     time::DAY,
 };
@@ -28,7 +35,7 @@ use crate::{
     Toolbox,
     engine::{self, Fact, Failure, Pen, Run, Task, steer::Alarm},
     sessions::Submission,
-    views::{self, RunStatus},
+    views,
 };
 
 /// Long enough for a laptop that is shut over a holiday.
@@ -45,7 +52,9 @@ pub fn operations(tools: &Toolbox) -> Vec<Operation> {
         Operation::write("report_run_events", "Add to the record of what this agent's run is doing.", report),
         Operation::write("finish_agent_run", "End this agent's run, and post its answer in the thread, once.", finish),
     ];
-    operations.map(|operation| operation.mcp_tool_for_agents_only().trace("run", &["runId"])).into()
+    operations
+        .map(|operation| operation.mcp_tool_for_agents_too().not_for_people().additive().trace("run", &["runId"]))
+        .into()
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,7 +65,8 @@ pub struct External {
     pub is_dispatched: bool,
 }
 
-/// The answer continues the chain, but with the agent's own rights: Trama cannot see who it is acting for.
+/// The answer continues the chain, but with the agent's own rights: Trama cannot see who it is acting for, nor,
+/// before it is dispatched, whether its token is bound to the room.
 pub(crate) fn submission(
     ctx: &Ctx,
     workspace: WorkspaceId,
@@ -64,11 +74,23 @@ pub(crate) fn submission(
     runtime: String,
     is_dispatched: bool,
 ) -> Submission {
-    let own = Summons { chain: Chain { person: summons.agent, ..summons.chain }, ..summons };
+    let own = Summons {
+        chain: Chain { person: summons.agent, is_shut_in: summons.chain.is_shut_in || is_dispatched, ..summons.chain },
+        ..summons
+    };
     let mut submission =
         Submission::summoned(workspace, &summons, Task::External(External { summons: own, runtime, is_dispatched }));
-    submission.spec.deadline = Some(ctx.now() + TIME_TO_ANSWER);
+    submission.spec.deadline = Some(ctx.now() + if is_dispatched { DAY } else { TIME_TO_ANSWER });
     submission
+}
+
+/// Adds the jobs that a new run needs if it happens elsewhere.
+pub(crate) fn watch_over(ctx: &Ctx, commit: &mut Commit, Submission { workspace, run, spec, .. }: &Submission) {
+    let (Task::External(external), Some(deadline)) = (&spec.task, spec.deadline) else { return };
+    commit.queue_at(*workspace, &Alarm { run: *run }, deadline);
+    if external.is_dispatched {
+        commit.queue(ctx, *workspace, &dispatch::Dispatch { run: *run });
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -82,8 +104,7 @@ struct Standing {
 
 impl Standing {
     fn of(run: &Run, commit: Commit) -> Change<Self> {
-        let status = if run.state.has_ended() { RunStatus::of(&run.state) } else { RunStatus::Running };
-        Change { output: Self { run_id: run.id, status }, commit }
+        Change { output: Self { run_id: run.id, status: run.state.status() }, commit }
     }
 }
 
@@ -96,6 +117,9 @@ struct Start {
 }
 
 async fn start(ctx: Ctx, who: Caller, input: Start, tools: Toolbox) -> Result<Change<Standing>> {
+    if who.member.is_remote {
+        return Err(Error::conflict("A remote agent's runs begin with a dispatch; use its `dispatchRunId`"));
+    }
     let (workspace, agent, message) = (who.workspace.id, who.member.id, input.message_id);
     let (_, chain) = futures::try_join!(
         messages::find(&ctx, &who, message),
@@ -103,12 +127,13 @@ async fn start(ctx: Ctx, who: Caller, input: Start, tools: Toolbox) -> Result<Ch
     )?;
     let chain = chain.ok_or_else(|| Error::conflict("That message was not addressed to this agent"))?;
     let runtime = input.runtime.map_or("unknown".into(), |runtime| redact(&runtime).into());
+    let chain = Chain { is_shut_in: who.is_shut_in(), ..chain };
     let submission = submission(&ctx, workspace, Summons { agent, message, chain }, runtime, false);
     if let Some(run) = Run::load_ends(&ctx.store, workspace, submission.run).await? {
         return Ok(Standing::of(&run, Commit::default()));
     }
     let mut commit = submission.enqueue(&ctx, Some(&engine::handler(tools, None))).await?.1;
-    submission.spec.deadline.inspect(|deadline| commit.queue_at(workspace, &Alarm { run: submission.run }, *deadline));
+    watch_over(&ctx, &mut commit, &submission);
     Ok(Change { output: Standing { run_id: submission.run, status: RunStatus::Running }, commit })
 }
 
@@ -117,15 +142,15 @@ async fn add(
     ctx: &Ctx,
     who: &Principal,
     id: RunId,
-    facts: impl FnOnce(&Run) -> Result<Vec<Fact>>,
+    facts: impl FnOnce(&Run, &Redactor) -> Result<Vec<Fact>>,
 ) -> Result<Change<Standing>> {
     let run = Run::load_ends(&ctx.store, who.workspace.id, id).await?.ok_or_else(views::missing)?;
     let room = match &run.state.spec.task {
         Task::External(External { summons, .. }) if summons.agent == who.member.id => summons.message.place().room,
         _ => return Err(views::missing()),
     };
-    who.enter(ctx, room).await?.ok_or_else(views::missing)?;
-    let facts = facts(&run)?;
+    let (entered, redactor) = futures::try_join!(who.enter(ctx, room), Redactor::of(ctx, run.workspace, Some(room)))?;
+    let facts = entered.ok_or_else(views::missing).and_then(|_| facts(&run, &redactor))?;
     if run.state.has_ended() || facts.is_empty() {
         return Ok(Standing::of(&run, Commit::default()));
     }
@@ -145,8 +170,8 @@ struct ReportEvents {
 }
 
 async fn report(ctx: Ctx, who: Caller, input: ReportEvents) -> Result<Change<Standing>> {
-    let facts = |run: &Run| {
-        let batch = Batch::new(input.events, run.state.reported)?;
+    let facts = |run: &Run, redactor: &Redactor| {
+        let batch = Batch::new(input.events, run.state.reported, redactor)?;
         Ok(Vec::from_iter((!batch.events.is_empty()).then_some(Fact::Reported(batch))))
     };
     add(&ctx, &who, input.run_id, facts).await
@@ -158,16 +183,18 @@ struct Finish {
     #[serde(alias = "dispatchRunId")]
     run_id: RunId,
     /// Markdown.
-    answer: Option<Text<MAX_BODY>>,
+    #[serde(default)]
+    answer: Patch<Text<MAX_BODY>>,
     /// In place of an answer, why there is none. It wakes nobody.
-    error: Option<Text<2000>>,
+    #[serde(default)]
+    error: Patch<Text<2000>>,
 }
 
 async fn finish(ctx: Ctx, who: Caller, input: Finish) -> Result<Change<Standing>> {
-    let facts = match (input.answer, input.error) {
-        (Some(answer), None) => vec![Fact::Answered(redact(&answer).into()), Fact::Completed],
-        (None, Some(error)) => vec![Fact::Failed(Failure::new("agent_failed", redact(&error)))],
-        _ => return Err(Error::invalid("Give either `answer` or `error`")),
+    let facts = |_: &Run, redactor: &Redactor| match (input.answer.value(), input.error.value()) {
+        (Some(answer), None) => Ok(vec![Fact::Answered(redactor.redact(&answer)), Fact::Completed]),
+        (None, Some(error)) => Ok(vec![Fact::Failed(Failure::new("agent_failed", redactor.redact(&error)))]),
+        _ => Err(Error::invalid("Give either `answer` or `error`")),
     };
-    add(&ctx, &who, input.run_id, |_| Ok(facts)).await
+    add(&ctx, &who, input.run_id, facts).await
 }

@@ -287,5 +287,5 @@ fn checked_pattern(source: &str) -> Parsed<Regex> {
     if ast::parse::Parser::new().parse(source).is_ok_and(|ast| repetitions(&ast) > 1) {
         return Err("a pattern may have no quantifier within another".into());
     }
-    documents::pattern(source, false)
+    trama_shared::input::pattern(source, false)
 }

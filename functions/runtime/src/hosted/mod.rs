@@ -1,24 +1,36 @@
-//! Hosted agents: from a summons to a run, and from the run's end to one message in the thread.
+//! Agents in rooms: from a summons to a run, and from the run to what its thread shows.
 
 mod context;
+mod fanout;
 mod summon;
+mod thread;
 
-use trama_channels::messages::{Draft, MAX_BODY, Voice, compose};
+use futures::{FutureExt, future::BoxFuture};
+use serde::{Deserialize, Serialize};
 use trama_shared::{
-    Commit, Ctx, Kind, Result,
+    Ctx, Error, Result,
     ids::WorkspaceId,
-    input::clip,
+    principal::Principal,
     records::{handovers::Summons, rooms::EnteredRoom, workspace::Member},
     store::Store,
 };
 
 pub use context::context;
-pub use summon::handler as summons_handler;
+pub use fanout::{Brief, DELEGATE, Plan, delegate_tool, gather_handler};
+pub use summon::{engage, handler as summons_handler, launch_with_card};
+pub use thread::{Shown, show};
 
-use crate::engine::{Phase, Run};
+use crate::skills::Skill;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Answer {
+    pub summons: Summons,
+    /// The agent's own and its skills', or why they cannot be had.
+    instructions: Result<Option<String>, String>,
+}
 
 /// The agent and the room of the summons, for as long as the one is in the other and that is not archived.
-async fn agent_in_room(
+pub async fn agent_in_room(
     store: &Store,
     workspace: WorkspaceId,
     summons: &Summons,
@@ -32,27 +44,24 @@ async fn agent_in_room(
         .map(|room| (agent.data, room)))
 }
 
-async fn say(ctx: &Ctx, workspace: WorkspaceId, summons: &Summons, text: &str, voice: Voice) -> Result<Commit> {
-    let Some((agent, room)) = agent_in_room(&ctx.store, workspace, summons).await? else {
-        return Ok(Commit::default());
-    };
-    let draft = Draft { author: &agent, body: clip(text, MAX_BODY), parent: Some(summons.message), voice };
-    match compose(ctx, &room, draft).await {
-        // The message has been deleted, and with it the question.
-        Err(error) if error.kind == Kind::NotFound => Ok(Commit::default()),
-        posted => Ok(posted?.commit),
-    }
-}
-
-/// The commit that posts the run's answer, or why it has none.
-pub async fn post_result(ctx: &Ctx, run: &Run, summons: &Summons) -> Result<Commit> {
-    let (text, voice) = match (&run.state.phase, run.state.answer()) {
-        (Phase::Failed(failure), _) => {
-            (format!("I could not answer. {}", failure.message), Voice::Failure { run: run.id })
+/// Refuses tools and skills that the workspace does not have.
+pub fn vet_equipment<'a>(
+    ctx: &'a Ctx,
+    who: &'a Principal,
+    tools: &'a [String],
+    skills: &'a [String],
+) -> BoxFuture<'a, Result<()>> {
+    let vet = async move {
+        crate::toolbox()
+            .of(ctx, who)
+            .await?
+            .check_names(ctx, tools)
+            .map_err(|error| Error::invalid_field("tools", error.message))?;
+        let active = Skill::active(&ctx.store, who.workspace.id, skills.iter().map(String::as_str)).await?;
+        match skills.iter().find(|id| active.iter().all(|skill| *skill.about.id != ***id)) {
+            Some(id) => Err(Error::invalid_field("skills", format!("there is no active skill {id}"))),
+            None => Ok(()),
         }
-        (_, Some(answer)) => (answer, Voice::Answer { run: run.id, chain: summons.chain }),
-        (Phase::Cancelled, _) => ("I was stopped before I could answer.".into(), Voice::Failure { run: run.id }),
-        _ => return Ok(Commit::default()),
     };
-    say(ctx, run.workspace, summons, &text, voice).await
+    vet.boxed()
 }

@@ -1,72 +1,123 @@
-//! Starting the run that a mention asks for, unless agents have been summoning each other for too long.
+//! Starting the run that a summons asks for.
 
-use serde::{Deserialize, Serialize};
-use trama_channels::messages::Voice;
+use trama_channels::{
+    messages::{
+        Draft, Message, Voice,
+        cards::{Card, ProgressCard},
+        compose,
+    },
+    rooms::members,
+};
 use trama_shared::{
-    Ctx, Result,
-    ids::{MessageId, WorkspaceId},
+    Commit, Ctx, Kind, Result,
+    ids::{RunId, WorkspaceId},
     job::{Attempt, Handler, Progress},
+    principal::Proof,
     records::{
-        handovers::Summons,
+        handovers::{Chain, Summons},
+        runs::RunStatus,
         workspace::{AgentProfile, Workspace},
     },
-    store::{Key, Write, retry},
+    store::retry,
 };
 
-use super::say;
+use super::{
+    Answer, agent_in_room,
+    thread::{QUEUED, WORKING},
+};
 use crate::{
+    Toolbox,
+    briefing::{Briefing, SkillRef},
     engine::{Task, ledger},
+    external,
     sessions::Submission,
 };
 
-const MAX_HOPS: u32 = 8;
-const MAX_RUNS: u32 = 24;
-
-/// What one person's message has set off.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct Tally {
-    runs: u32,
-    is_stopped: bool,
-}
-
-impl Tally {
-    fn key(workspace: WorkspaceId, origin: MessageId) -> Key<Tally> {
-        Key::alone(format!("chain#{workspace}#{origin}"))
-    }
-}
-
-pub fn handler() -> Handler {
-    Handler::new(|ctx: Ctx, attempt: Attempt, summons: Summons| async move {
-        retry(|| summon(&ctx, attempt.workspace, summons)).await.map(|()| Progress::Done)
+pub fn handler(tools: Toolbox) -> Handler {
+    Handler::new(move |ctx: Ctx, attempt: Attempt, summons: Summons| {
+        let tools = tools.clone();
+        async move { retry(|| summon(&ctx, attempt.workspace, &tools, summons)).await.map(|()| Progress::Done) }
     })
 }
 
-async fn summon(ctx: &Ctx, workspace: WorkspaceId, summons: Summons) -> Result<()> {
-    let mut submission = Submission::summoned(workspace, &summons, Task::Answer(summons));
-    let (started, profile) = (ledger(workspace, submission.run).key(1), AgentProfile::key(workspace, summons.agent));
-    let tally_key = Tally::key(workspace, summons.chain.origin);
-    let settings = Workspace::key(workspace);
-    let wanted = [&started.address, &profile.address, &settings.address, &tally_key.address];
-    let items = ctx.store.get_all(wanted.map(Clone::clone)).await?;
-    let (None, Some(profile), Some(settings)) = (items.get(started)?, items.get(profile)?, items.get(settings)?) else {
+async fn summon(ctx: &Ctx, workspace: WorkspaceId, tools: &Toolbox, summons: Summons) -> Result<()> {
+    let run = RunId::of_summons(workspace, summons.message, summons.agent);
+    let (None, Some(submission)) =
+        futures::try_join!(ctx.store.get(ledger(workspace, run).key(1)), engage(ctx, workspace, tools, summons, run))?
+    else {
         return Ok(());
     };
-    let found = items.get(tally_key.clone())?;
-    let mut tally = found.as_deref().copied().unwrap_or_default();
+    launch_with_card(ctx, submission).await?.unwrap_or_default().apply(ctx).await
+}
 
-    let mut commit = if summons.chain.hops < MAX_HOPS && tally.runs < MAX_RUNS {
-        tally.runs += 1;
-        submission.spec.model = profile.data.model.or_else(|| ctx.settings.models.default_for(&settings).cloned());
-        submission.enqueue(ctx, None).await?.1
-    } else if !tally.is_stopped {
-        tally.is_stopped = true;
-        let notice = format!(
-            "Agents stop here: one person's message leads to at most {MAX_HOPS} answers in a row, and {MAX_RUNS} in all. Mention an agent to go on."
-        );
-        say(ctx, workspace, &summons, &notice, Voice::Notice).await?
-    } else {
-        return Ok(());
+/// The run of a hosted or a remote agent as it is now set up. Nothing, if it has left the room or the message is gone.
+pub async fn engage(
+    ctx: &Ctx,
+    workspace: WorkspaceId,
+    tools: &Toolbox,
+    summons: Summons,
+    run: RunId,
+) -> Result<Option<Submission>> {
+    let (profile, settings) = (AgentProfile::key(workspace, summons.agent), Workspace::key(workspace));
+    let message = Message::key(workspace, summons.message.place());
+    let wanted = [&profile.address, &settings.address, &message.address].map(Clone::clone);
+    let (presence, items) =
+        futures::try_join!(agent_in_room(&ctx.store, workspace, &summons), ctx.store.get_all(wanted))?;
+    let (Some((agent, room)), Some(profile), Some(settings), Some(message)) =
+        (presence, items.get(profile)?, items.get(settings)?, items.get(message)?)
+    else {
+        return Ok(None);
     };
-    commit.write(Write::save(tally_key, found.as_ref(), &tally));
-    commit.apply(ctx).await
+    if !agent.hosted {
+        return Ok(agent
+            .is_remote
+            .then(|| Submission { run, ..external::submission(ctx, workspace, summons, "remote".into(), true) }));
+    }
+    let is_shut_in = summons.chain.is_shut_in || members::has_guests(&ctx.store, &room).await?;
+    let summons = Summons { chain: Chain { is_shut_in, ..summons.chain }, ..summons };
+    let mut submission = Submission { run, ..Submission::summoned(workspace, &summons, Task::React(Vec::new())) };
+    let (spec, profile) = (&mut submission.spec, profile.data);
+    (spec.proof, spec.agent) = (Some(Proof::of_hosted_run(workspace, run, &summons)), Some(agent.id));
+    spec.model = profile.model.or_else(|| ctx.settings.models.default_for(&settings).cloned());
+    spec.tools = profile.tools.unwrap_or_else(|| tools.usual_for_agents());
+    if is_shut_in {
+        tools.keep_to_the_room(&mut spec.tools);
+    }
+    let skills = Vec::from_iter(
+        profile.skills.into_iter().filter_map(|id| Some(SkillRef { id: id.try_into().ok()?, version: None })),
+    );
+    let briefing =
+        Briefing { prompts: &[], skills: &skills, variables: Default::default(), message: &message.value.body };
+    let instructions =
+        match briefing.system_prompt(ctx, workspace, spec, profile.instructions.into_iter().collect()).await {
+            Err(error) if error.is_transient() => return Err(error),
+            instructions => instructions.map_err(|error| error.message),
+        };
+    spec.task = Task::Answer(Answer { summons, instructions });
+    Ok(Some(submission))
+}
+
+pub(super) async fn launch(ctx: &Ctx, submission: &Submission) -> Result<Commit> {
+    let mut commit = submission.enqueue(ctx, None).await?.1;
+    external::watch_over(ctx, &mut commit, submission);
+    Ok(commit)
+}
+
+/// The commit that adds the run together with its progress card. Nothing, if there is no longer a thread for that.
+pub async fn launch_with_card(ctx: &Ctx, mut submission: Submission) -> Result<Option<Commit>> {
+    let Some(summons) = submission.spec.summons().copied() else { return Ok(None) };
+    let Some((agent, room)) = agent_in_room(&ctx.store, submission.workspace, &summons).await? else { return Ok(None) };
+    let (status, body) = if agent.hosted { (RunStatus::Queued, QUEUED) } else { (RunStatus::Running, WORKING) };
+    let card = Card::Progress(ProgressCard { status });
+    let voice = Voice::Card { run: submission.run, card, deciders: Vec::new() };
+    let mut posted =
+        match compose(ctx, &room, Draft { author: &agent, body: body.into(), parent: Some(summons.message), voice })
+            .await
+        {
+            Err(error) if error.kind == Kind::NotFound => return Ok(None),
+            posted => posted?,
+        };
+    submission.spec.card = Some(posted.output.id);
+    posted.commit.merge(launch(ctx, &submission).await?);
+    Ok(Some(posted.commit))
 }

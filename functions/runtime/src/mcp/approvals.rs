@@ -134,7 +134,7 @@ impl CapabilityView {
             schema_hash: known.descriptor.get("inputSchema").map(tagged_hash),
             descriptor_hash: tagged_hash(&known.descriptor),
             declared_side_effect_level: known.declared_level(),
-            trust: Trust::of(target, approval.as_ref()),
+            trust: Trust { restrictions: known.last_approval.map(|last| last.restrictions).unwrap_or_default(), ..Trust::of(target, approval.as_ref()) },
             approved_at: approval.map(|approval| approval.at),
             approved_descriptor: known.approved_descriptor.filter(|then| *then != known.descriptor),
             remote_name: known.name,
@@ -152,7 +152,10 @@ impl CapabilityView {
 }
 
 fn usual_level(known: &Capability) -> SideEffect {
-    known.declared_level().unwrap_or(SideEffect::ExternalEffect)
+    known
+        .declared_level()
+        .max(known.last_approval.as_ref().map(|last| last.level))
+        .unwrap_or(SideEffect::ExternalEffect)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -164,7 +167,7 @@ struct Filter {
 async fn list(ctx: Ctx, who: Caller, filter: Filter) -> Result<Vec<CapabilityView>> {
     let mut views = Vec::new();
     for (target, server) in Catalogue::fresh(&ctx, who.workspace.id, None).await? {
-        if filter.server_id.as_deref().is_none_or(|id| id == target.id) {
+        if filter.server_id.as_deref().is_none_or(|id| id.eq_ignore_ascii_case(&target.id)) {
             views.extend(server.capabilities.into_iter().map(|known| CapabilityView::of(&target, known, ctx.now())));
         }
     }
@@ -213,16 +216,17 @@ struct Approve {
     /// Its `remoteName`.
     capability_id: Line<2000>,
     capability_hash: Line<100>,
-    /// The default is what its server declares, or else `external_effect`.
+    /// The default is the higher of what its server declares and what it last had, or else `external_effect`.
     side_effect_level: Option<Choice<SideEffect>>,
-    /// With any, each call waits for a person, who is shown them.
+    /// With any, each call waits for a person, who is shown them. The default is those that it last had.
     restrictions: Option<Vec<Line<200>>>,
     expires_at: Option<Time>,
 }
 
 async fn approve(ctx: Ctx, who: Caller, input: Approve) -> Result<Change<Decided>> {
-    let (at, restrictions) = (ctx.now(), Vec::from_iter(input.restrictions.into_iter().flatten().map(String::from)));
-    if restrictions.len() > MAX_RESTRICTIONS {
+    let (at, restrictions) =
+        (ctx.now(), input.restrictions.map(|all| Vec::from_iter(all.into_iter().map(String::from))));
+    if restrictions.as_ref().is_some_and(|all| all.len() > MAX_RESTRICTIONS) {
         return Err(Error::invalid_field("restrictions", format!("must hold at most {MAX_RESTRICTIONS}")));
     }
     if input.expires_at.is_some_and(|expiry| expiry <= at) {
@@ -239,8 +243,10 @@ async fn approve(ctx: Ctx, who: Caller, input: Approve) -> Result<Change<Decided
         if matches!(known.standing, Standing::Removed) {
             return Err(Error::conflict("The server no longer has it").code("MCP_CAPABILITY_REMOVED"));
         }
-        let approval =
-            Approval { by: who.member.id, at, level, restrictions: restrictions.clone(), expires_at: input.expires_at };
+        let restrictions =
+            restrictions.clone().or(known.last_approval.take().map(|last| last.restrictions)).unwrap_or_default();
+        let approval = Approval { by: who.member.id, at, level, restrictions, expires_at: input.expires_at };
+        known.last_approval = Some(approval.clone());
         (known.standing, known.drift, known.approved_descriptor) =
             (Standing::Approved(approval), Vec::new(), Some(known.descriptor.clone()));
         Ok("approved")

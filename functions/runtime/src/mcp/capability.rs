@@ -42,6 +42,9 @@ pub struct Capability {
     /// How it has changed since it was approved, and what it was then.
     pub drift: Vec<String>,
     pub approved_descriptor: Option<Value>,
+    /// Its terms are the default for the next, so that a change cannot shake them off.
+    #[serde(default)]
+    pub last_approval: Option<Approval>,
     pub first_seen_at: Time,
     pub last_seen_at: Time,
 }
@@ -81,6 +84,7 @@ impl Capability {
             standing: Standing::New,
             drift: vec!["capability_added".into()],
             approved_descriptor: None,
+            last_approval: None,
             first_seen_at: now,
             last_seen_at: now,
             kind,

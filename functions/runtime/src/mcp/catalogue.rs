@@ -117,6 +117,7 @@ impl Draft {
     }
 
     pub fn server(&mut self, ctx: &Context, id: &str) -> Result<(Target, &mut Server)> {
+        let id = &id.to_lowercase();
         let server = self.catalogue.0.get_mut(id);
         let found = server.and_then(|server| Some((Catalogue::target(ctx, self.workspace, id, server)?, server)));
         found.ok_or_else(|| Error::not_found("MCP server"))
@@ -159,7 +160,9 @@ impl Catalogue {
             let (mut draft, now) = (Draft::load(ctx, workspace).await?, ctx.now());
             let is_due = |(target, server): &(Target, Server)| {
                 target.is_wanted
-                    && named.map_or(server.surveyed_at.is_none_or(|at| at + FRESH_FOR <= now), |id| id == target.id)
+                    && named.map_or(server.surveyed_at.is_none_or(|at| at + FRESH_FOR <= now), |id| {
+                        id.eq_ignore_ascii_case(&target.id)
+                    })
             };
             let due = Vec::from_iter(draft.catalogue.clone().into_servers(ctx, workspace).filter(is_due));
             for ((target, _), outcome) in

@@ -11,7 +11,7 @@ use std::{
 use anyhow::anyhow;
 use rmcp::{
     RoleClient, ServiceError,
-    model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion},
+    model::{ClientCapabilities, ClientConfig, ErrorCode, Implementation, ProtocolVersion},
     service::{ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::{
         IntoTransport, StreamableHttpClientTransport, TokioChildProcess,
@@ -19,7 +19,7 @@ use rmcp::{
     },
 };
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::{process::Command, sync::Mutex, time::timeout};
 use trama_shared::{
     Context, Result,
@@ -116,6 +116,10 @@ impl Target {
         secrets::without(text, self.secrets())
     }
 
+    pub fn json_without_secrets(&self, value: Value) -> Value {
+        secrets::map_text(value, &|text| self.without_secrets(text))
+    }
+
     pub fn problem(&self, error: &ServiceError) -> String {
         match error {
             ServiceError::McpError(error) => format!("said: {}", clip(&self.without_secrets(&error.message), 1000)),
@@ -164,7 +168,8 @@ impl Target {
         }
         // What it prints could hold its secrets, so it stays out of the log.
         let spawned = TokioChildProcess::builder(command).stderr(Stdio::null()).max_line_length(MAX_BODY_BYTES).spawn();
-        let client = greet(spawned.map_err(|error| format!("could not be started: {error}"))?.0).await?;
+        let client = greet(spawned.map_err(|error| format!("could not be started: {error}"))?.0).await;
+        let client = client.map_err(|problem| format!("{problem}; run its command by hand to see why"))?;
         Ok(slot.insert(client).clone())
     }
 
@@ -180,7 +185,10 @@ impl Target {
                 Err(problem) => Err(problem),
             })
         };
-        timeout(TIME_FOR_A_SURVEY, ask).await.unwrap_or(Ok(Err("did not answer in time".into())))
+        timeout(TIME_FOR_A_SURVEY, ask).await.unwrap_or_else(|_| {
+            self.hang_up();
+            Ok(Err("did not answer in time".into()))
+        })
     }
 
     pub async fn list(&self, ctx: &Context, client: &Client, kinds: &[CapabilityKind]) -> Result<Survey, String> {
@@ -188,20 +196,23 @@ impl Target {
         for &kind in kinds {
             let listed = match (kind, &about.capabilities) {
                 (CapabilityKind::Tool, has) if has.tools.is_some() => {
-                    client.list_all_tools_with_max_pages(MAX_PAGES).await.map(|all| to_json(&all.items))
+                    client.list_all_tools_with_max_pages(MAX_PAGES).await.map(|all| json!(all.items))
                 }
                 (CapabilityKind::Resource, has) if has.resources.is_some() => {
-                    client.list_all_resources_with_max_pages(MAX_PAGES).await.map(|all| to_json(&all.items))
+                    client.list_all_resources_with_max_pages(MAX_PAGES).await.map(|all| json!(all.items))
                 }
                 (CapabilityKind::Prompt, has) if has.prompts.is_some() => {
-                    client.list_all_prompts_with_max_pages(MAX_PAGES).await.map(|all| to_json(&all.items))
+                    client.list_all_prompts_with_max_pages(MAX_PAGES).await.map(|all| json!(all.items))
                 }
                 _ => continue,
             };
-            let listed = self.without_secrets(&listed.map_err(|error| self.problem(&error))?);
-            let descriptors: Vec<serde_json::Value> =
-                serde_json::from_str(&listed).map_err(|_| "lists what Trama cannot read")?;
-            if listed.len() > MAX_OFFER_BYTES || descriptors.len() > MAX_OFFERS {
+            let listed = match listed {
+                Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => continue,
+                listed => listed
+                    .map_err(|error| format!("was asked for each {}, and {}", json!(kind), self.problem(&error)))?,
+            };
+            let Value::Array(descriptors) = self.json_without_secrets(listed) else { continue };
+            if to_json(&descriptors).len() > MAX_OFFER_BYTES || descriptors.len() > MAX_OFFERS {
                 return Err(format!("lists more than {MAX_OFFERS} things of one kind, or more than 1 MB of them"));
             }
             offers.extend(descriptors.into_iter().map(|descriptor| (kind, descriptor)));

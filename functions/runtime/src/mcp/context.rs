@@ -98,6 +98,6 @@ async fn fetch(
     if !draft.server(&ctx, &server)?.1.capabilities.iter().any(|known| known.kind == kind && known.name == *name) {
         return Err(Error::not_found("Capability").code("MCP_CAPABILITY_NOT_FOUND"));
     }
-    let name = tool_name(&server, kind, &name).try_into().map_err(Error::invalid)?;
+    let name = tool_name(&server.to_lowercase(), kind, &name).try_into().map_err(Error::invalid)?;
     execute(ctx, who, Execute { name, params, session_id }, tools).await
 }

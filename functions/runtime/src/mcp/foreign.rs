@@ -108,6 +108,9 @@ impl Foreign {
             .iter()
             .map(|(kind, descriptor)| Capability::offered(*kind, descriptor.clone(), &survey.provenance, ctx.now()));
         let hashes = Vec::from_iter(offers.filter(|offer| offer.is(&self.capability)).map(|offer| offer.hash));
+        if hashes.len() > 1 {
+            return Err(self.refusal("is listed more than once by its server, so it was not called"));
+        }
         if hashes != [revision] {
             let note = || async {
                 let mut draft = Draft::load(ctx, target.workspace).await?;
@@ -128,7 +131,7 @@ impl Foreign {
                 clip(&target.without_secrets(&Vec::from_iter(texts).join("\n")), 2000)
             )));
         }
-        Ok(target.without_secrets(&to_json(&output)))
+        Ok(to_json(&target.json_without_secrets(output)))
     }
 
     async fn send(&self, client: &Client, input: Map<String, Value>) -> Result<Value, ServiceError> {

@@ -122,8 +122,9 @@ async fn list(ctx: Ctx, who: Caller, _: Nothing) -> Result<Vec<ServerView>> {
 
 async fn health(ctx: Ctx, who: Caller, AServer { server_id }: AServer) -> Result<ServerView> {
     let mut all = Catalogue::fresh(&ctx, who.workspace.id, Some(&server_id)).await?.into_iter();
-    let (target, server) =
-        all.find(|(target, _)| target.id == *server_id).ok_or_else(|| Error::not_found("MCP server"))?;
+    let (target, server) = all
+        .find(|(target, _)| server_id.eq_ignore_ascii_case(&target.id))
+        .ok_or_else(|| Error::not_found("MCP server"))?;
     Ok(ServerView::of(target, &server))
 }
 
@@ -147,15 +148,14 @@ async fn list_tools(ctx: Ctx, who: Caller, nothing: Nothing, toolbox: Toolbox) -
     Ok(servers.map(group).collect())
 }
 
-/// A server that does not answer is left as it was.
+/// A server that does not answer is left as it was. A local one is started afresh.
 async fn switch(ctx: &Ctx, mut draft: Draft, id: &str, is_wanted: bool) -> Result<Change<ServerView>> {
     let (target, server) = draft.server(ctx, id)?;
     server.is_wanted = Some(is_wanted);
+    target.hang_up();
     if is_wanted {
         let failed = |problem| Error::conflict(format!("The MCP server {id} {problem}")).code("MCP_CONNECTION_FAILED");
         server.record(Ok(target.survey(ctx).await?.map_err(failed)?), ctx.now());
-    } else {
-        target.hang_up();
     }
     Ok(Change { output: ServerView::of(Target { is_wanted, ..target }, server), commit: Commit::of(draft.writes()) })
 }
@@ -186,6 +186,9 @@ async fn add(ctx: Ctx, who: Caller, input: Add) -> Result<Change<ServerView>> {
     McpServer::check_id(&id).map_err(|problem| Error::invalid_field("serverId", problem))?;
     let endpoint = ctx.settings.guard.check("endpoint", &input.endpoint)?;
     let token = input.token.as_deref().map(|token| token.trim_start_matches("Bearer "));
+    if token.is_some_and(|token| !token.is_ascii()) {
+        return Err(Error::invalid_field("token", "must be in ASCII, as a header is"));
+    }
     if configured(&ctx, workspace).any(|own| own.id == id) {
         return Err(Error::conflict("The operator has a server with that id"));
     }
@@ -203,6 +206,6 @@ async fn remove(ctx: Ctx, who: Caller, input: AServer) -> Result<Change<Done>> {
     if draft.server(&ctx, &input.server_id)?.0.is_operators {
         return Err(Error::conflict("That server is the operator's; disconnect it instead"));
     }
-    draft.catalogue.0.remove(&*input.server_id);
+    draft.catalogue.0.remove(&input.server_id.to_lowercase());
     Ok(Change::done(Commit::of(draft.writes())))
 }

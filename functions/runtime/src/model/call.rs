@@ -29,6 +29,8 @@ pub struct Request<'a> {
     pub tools_are_optional: bool,
     pub cache: Option<&'a Cache>,
     pub deadline: Option<Time>,
+    /// The most tokens of output that the budget pays for.
+    pub affordable: Option<usize>,
     /// Is given the reply's text as it comes. Once it has had some, the call is not tried again.
     pub listener: Option<&'a mut (dyn FnMut(&str) + Send)>,
 }
@@ -50,9 +52,9 @@ fn failed(message: String) -> Failure {
 }
 
 async fn persist(ctx: &Ctx, client: &reqwest::Client, request: Request<'_>) -> Result<Reply, Failure> {
-    let Request { model, turns, tools, tools_are_optional, cache, mut listener, .. } = request;
+    let Request { model, turns, tools, tools_are_optional, cache, affordable, mut listener, .. } = request;
     let (models, mut pauses) = (&ctx.settings.models, PAUSES.into_iter());
-    let mut prompt = Prompt { model, facts: models.facts(model), turns, tools, cache };
+    let mut prompt = Prompt { model, facts: models.facts(model), turns, tools, cache, affordable };
     if tools.is_empty() || (tools_are_optional && !suit(&prompt.facts, tools)) {
         drop_tools(&mut prompt);
     }

@@ -11,7 +11,7 @@ use super::{ToolDefinition, Turn};
 const ASSUMED_WINDOW: usize = 32_768;
 /// However large the window, every turn pays for its history again.
 const MOST_HISTORY: usize = 200_000;
-const MOST_OUTPUT: usize = 32_000;
+pub(super) const MOST_OUTPUT: usize = 32_000;
 const TOKENS_PER_TURN: usize = 4;
 pub(crate) const BYTES_PER_TOKEN: usize = 3;
 /// A tool's result is never cut below this.

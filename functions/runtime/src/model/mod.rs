@@ -4,6 +4,7 @@ mod call;
 mod draft;
 mod fit;
 mod providers;
+mod quote;
 mod transport;
 
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,10 @@ pub use call::TIMEOUT;
 pub(crate) use call::{Request, complete, room_for_recall};
 pub(crate) use fit::{BYTES_PER_TOKEN, excerpt};
 pub use fit::{fit, room_for_history, tokens};
+pub(crate) use quote::Quote;
 pub use transport::probe;
+
+use trama_shared::records::budgets::UNPRICED_TOKEN;
 
 use crate::usage::{Cost, Usage};
 
@@ -109,4 +113,11 @@ pub struct Reply {
     pub usage: Usage,
     /// What it cost at the prices of the time, if the model had any.
     pub cost: Option<Cost>,
+}
+
+impl Reply {
+    /// What it counts for against budgets.
+    pub fn charge(&self) -> u64 {
+        self.cost.map_or(self.usage.total_tokens * UNPRICED_TOKEN, Cost::total)
+    }
 }

@@ -81,7 +81,7 @@ impl Trigger {
         match (self.r#type, &self.pattern) {
             (TriggerType::Always, _) => Ok(()),
             (_, None) => Err("only a trigger of the type `always` needs no pattern".into()),
-            (TriggerType::Regex, Some(pattern)) => documents::pattern(pattern, true).map(drop),
+            (TriggerType::Regex, Some(pattern)) => trama_shared::input::pattern(pattern, true).map(drop),
             _ => Ok(()),
         }
     }
@@ -92,7 +92,9 @@ impl Trigger {
         match self.r#type {
             TriggerType::Always => true,
             TriggerType::Keyword => message.to_lowercase().contains(&pattern.to_lowercase()),
-            TriggerType::Regex => documents::pattern(pattern, true).is_ok_and(|pattern| pattern.is_match(message)),
+            TriggerType::Regex => {
+                trama_shared::input::pattern(pattern, true).is_ok_and(|pattern| pattern.is_match(message))
+            }
             TriggerType::Intent => match intent.and_then(Value::as_str) {
                 Some(stated) => stated.trim().eq_ignore_ascii_case(pattern),
                 None => Some(stems(message))

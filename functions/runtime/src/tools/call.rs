@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use tokio::time::{sleep, timeout};
+use trama_channels::env::Redactor;
 use trama_shared::{
     Ctx, Error, Kind, Result, http::request::MAX_BODY_BYTES, input::clip, operation::Call, secrets::redact,
 };
@@ -11,7 +12,7 @@ use trama_shared::{
 use super::{Reach, Source, Tool, Toolbox};
 use crate::{
     engine::{Fact, Failure, Run, Task, calls::MAX_SHOWN_OUTPUT},
-    mcp,
+    hosted, mcp,
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -36,6 +37,9 @@ impl Toolbox {
             let failure = match timeout(Duration::from_millis(terms.timeout_millis), try_once(ctx, run, tool, number))
                 .await
             {
+                Ok(Ok(plan)) if tool.name() == hosted::DELEGATE => {
+                    return Ok(Fact::Delegated(number, serde_json::from_str(&plan).map_err(Error::internal)?));
+                }
                 Ok(Ok(output)) => return ended(Ok(output)),
                 Ok(Err(error)) if error.code == Some(mcp::INTERRUPTED) && !terms.is_repeatable => {
                     return Ok(Fact::CallLost(number));
@@ -86,5 +90,6 @@ async fn try_once(ctx: &Ctx, run: &Run, tool: &Tool, number: usize) -> Result<St
         return Err(Error::invalid("The tool's output is larger than 4 MB"));
     }
     // What only a model will read is kept only as far as it is shown.
-    Ok(if is_direct { redact(&output).into() } else { clip(&redact(&output), MAX_SHOWN_OUTPUT) })
+    let output = Redactor::of(ctx, run.workspace, spec.room).await?.redact(&output);
+    Ok(if is_direct || tool.name() == hosted::DELEGATE { output } else { clip(&output, MAX_SHOWN_OUTPUT) })
 }

@@ -157,7 +157,7 @@ async fn decide(
         let review = run.state.calls.all[id.number].review.map(|number| (number, run.state.reviews.all[number].status));
         match review {
             Some((number, Status::Pending)) => {
-                control::decide(&ctx, &who, run, number, status, reason.as_deref()).await
+                control::decide(&ctx, &who, run, number, status, reason.as_deref(), None).await
             }
             Some((_, earlier)) if earlier == status => Ok(run),
             _ => Err(conflict("The call does not wait for approval").code("TOOL_INVOCATION_NOT_WAITING_APPROVAL")),

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     engine::{
-        Failure, Run,
+        Failure, Run, Spec,
         calls::{Ruling, Terms},
     },
     mcp::Catalogue,
@@ -23,7 +23,7 @@ use crate::{
 pub struct Judge<'a> {
     ctx: &'a Context,
     tools: Toolbox,
-    given: &'a [String],
+    spec: &'a Spec,
     /// None once the credential has ended, or its holder may no longer start runs.
     standing: Option<(Bearer, Policies)>,
 }
@@ -31,7 +31,7 @@ pub struct Judge<'a> {
 impl Toolbox {
     pub(crate) async fn judge<'a>(&'a self, ctx: &'a Context, run: &'a Run) -> Result<Judge<'a>> {
         let (spec, key) = (&run.state.spec, Policies::key(run.workspace));
-        let mut judge = Judge { ctx, tools: self.clone(), given: &spec.tools, standing: None };
+        let mut judge = Judge { ctx, tools: self.clone(), spec, standing: None };
         let Some(proof) = spec.proof.clone() else { return Ok(judge) };
         let may_run = |who: &Bearer| {
             who.scope() >= Scope::Write && who.membership.as_ref().is_some_and(|(_, member)| member.role > Role::Guest)
@@ -56,7 +56,7 @@ impl Judge<'_> {
     pub fn terms(&self, call: &ToolCall) -> Result<Terms, Ruling> {
         let refuse = |code, message: &str| Ruling::Unauthorized(Failure::new(code, redact(message)));
         let refused = |error: Error| refuse(error.code.unwrap_or("TOOL_EXECUTION_ERROR"), &error.public_message());
-        if !self.given.iter().any(|name| *name == call.name || name.strip_prefix("mcp.") == Some(&call.name)) {
+        if !self.spec.tools.iter().any(|name| *name == call.name || name.strip_prefix("mcp.") == Some(&call.name)) {
             return Err(refuse("TOOL_NOT_FOUND", "This run was not given that tool"));
         }
         let (who, policies) = self.standing.as_ref().ok_or_else(|| {
@@ -66,7 +66,7 @@ impl Judge<'_> {
         tool.authorize(who).map_err(|error| refused(error.code("TOOL_ACCESS_DENIED")))?;
         let input =
             call.input().ok_or_else(|| refuse("TOOL_EXECUTION_ERROR", "The arguments are not a JSON object"))?;
-        let (policy, nature) = (policies.of(tool), tool.nature(Some(&input)));
+        let (policy, nature) = (policies.for_run(tool, self.spec), tool.nature(Some(&input)));
         // Nobody is asked to approve a call that could not be made.
         tool.validate(input).map_err(refused)?;
         if policy.approval == Approval::Denied {
@@ -79,7 +79,8 @@ impl Judge<'_> {
             revision: tool.definition().1.clone(),
             level: nature.level,
             is_repeatable: nature.is_repeatable,
-            is_personal: tool.reach == Reach::Workspace,
+            // A hosted agent reads only what every full member of its room can.
+            is_personal: tool.reach == Reach::Workspace && self.spec.summons().is_none(),
             timeout_millis: policy.timeout_millis().into(),
             max_attempts: policy.max_attempts(tool, nature),
             gate: policy.gate(tool, nature),

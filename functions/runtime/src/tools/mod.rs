@@ -6,7 +6,7 @@ mod call;
 pub mod catalogue;
 pub mod invocations;
 mod judge;
-mod policy;
+pub mod policy;
 mod tool;
 
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use trama_shared::{
     store::Row,
 };
 
-use crate::{mcp::Catalogue, model::ToolDefinition};
+use crate::{hosted, mcp::Catalogue, model::ToolDefinition};
 use tool::{Nature, Reach, Source, Tool};
 
 pub fn operations(tools: &Toolbox) -> Vec<Operation> {
@@ -91,6 +91,22 @@ impl Toolbox {
     pub(crate) async fn check(&self, ctx: &Context, who: &Bearer, names: &[String]) -> Result<()> {
         let tools = self.covering(ctx, who.proof.workspace, names).await?;
         names.iter().try_for_each(|name| tools.find(ctx, name)?.authorize(who))
+    }
+
+    /// Refuses a name that is no usable tool's.
+    pub(crate) fn check_names(&self, ctx: &Context, names: &[String]) -> Result<()> {
+        names.iter().try_for_each(|name| self.find(ctx, name).map(drop))
+    }
+
+    /// The workspace's own, but for posting and delegating: its answer is its one message.
+    pub(crate) fn usual_for_agents(&self) -> Vec<String> {
+        let of_workspace = self.own.iter().filter(|tool| tool.reach == Reach::Workspace).map(Tool::name);
+        of_workspace.filter(|name| !["post_message", hosted::DELEGATE].contains(name)).map(Into::into).collect()
+    }
+
+    /// Takes away those that a run which is shut in its room could not call.
+    pub(crate) fn keep_to_the_room(&self, names: &mut Vec<String>) {
+        names.retain(|name| self.own.iter().any(|tool| tool.name() == name && tool.stays_in_the_room()));
     }
 
     /// The names of all that the caller could use themselves, up to as many as every provider takes.

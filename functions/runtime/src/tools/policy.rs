@@ -10,11 +10,11 @@ use trama_shared::{
     input::{Choice, Line},
     operation::{Change, Operation},
     principal::Caller,
-    store::{Key, Write},
+    store::{Key, Store, Write},
 };
 
 use super::{Nature, Reach, Tool, Toolbox};
-use crate::engine::{calls::SideEffect, reviews::Gate};
+use crate::engine::{Run, Spec, calls::SideEffect, reviews::Gate};
 
 const USUAL_TIMEOUT_MILLIS: u32 = 20_000;
 /// With all its attempts, a call then still fits the time that a worker keeps for an effect.
@@ -26,7 +26,7 @@ pub fn operation(tools: &Toolbox) -> Operation {
     let tools = tools.clone();
     Operation::write(
         "set_tool_policy",
-        "Say whether a tool's calls need approval, and from whom. It replaces the tool's whole policy.",
+        "Say whether a tool's calls need approval, and from whom. It replaces the tool's whole policy, and ends each `alwaysAllow` of it.",
         move |ctx, who, input| set(ctx, who, input, tools.clone()),
     )
     .action()
@@ -65,7 +65,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn gate(self, tool: &Tool, nature: Nature) -> Option<Gate> {
+    pub(super) fn gate(self, tool: &Tool, nature: Nature) -> Option<Gate> {
         let is_risky =
             nature.level > SideEffect::Write || (nature.level == SideEffect::Write && tool.reach == Reach::Outside);
         let restrictions = tool.foreign().and_then(|foreign| foreign.restrictions());
@@ -83,7 +83,7 @@ impl Policy {
         self.timeout_millis.unwrap_or(USUAL_TIMEOUT_MILLIS)
     }
 
-    pub fn max_attempts(self, tool: &Tool, nature: Nature) -> u32 {
+    pub(super) fn max_attempts(self, tool: &Tool, nature: Nature) -> u32 {
         if nature.is_repeatable {
             self.max_attempts.unwrap_or(if tool.reach == Reach::Outside { 2 } else { 1 })
         } else {
@@ -96,12 +96,40 @@ impl Policy {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Policies(BTreeMap<String, Policy>);
 
+fn excuse(tool: &str, agent: impl std::fmt::Display) -> String {
+    format!("{tool} for {agent}")
+}
+
 impl Policies {
     pub fn key(workspace: WorkspaceId) -> Key<Policies> {
         Key::alone(format!("tool-policies#{workspace}"))
     }
 
-    pub fn of(&self, tool: &Tool) -> Policy {
+    /// A hosted agent may have been excused from asking.
+    pub(super) fn for_run(&self, tool: &Tool, spec: &Spec) -> Policy {
+        let policy = self.of(tool);
+        let is_excused = spec.summons().is_some_and(|summons| self.0.contains_key(&excuse(tool.name(), summons.agent)));
+        if is_excused && policy.approval != Approval::Denied {
+            Policy { approval: Approval::None, ..policy }
+        } else {
+            policy
+        }
+    }
+
+    /// The write after which this tool needs no approval: for the run's agent, or with none for anyone.
+    pub async fn always_allow(store: &Store, run: &Run, tool: &str) -> Result<Write> {
+        let (key, tool) = (Self::key(run.workspace), tool.trim_start_matches("mcp."));
+        let found = store.get(key.clone()).await?;
+        let mut policies = found.as_deref().cloned().unwrap_or_default();
+        let name = run.state.spec.summons().map_or(tool.into(), |summons| excuse(tool, summons.agent));
+        let policy = policies.0.entry(name).or_default();
+        if policy.approval != Approval::Denied {
+            policy.approval = Approval::None;
+        }
+        Ok(Write::save(key, found.as_ref(), &policies))
+    }
+
+    pub(super) fn of(&self, tool: &Tool) -> Policy {
         self.0.get(tool.name()).copied().unwrap_or_default()
     }
 }
@@ -144,6 +172,7 @@ async fn set(ctx: Ctx, who: Caller, input: SetPolicy, tools: Toolbox) -> Result<
     };
     let found = ctx.store.get(key.clone()).await?;
     let mut policies = found.as_deref().cloned().unwrap_or_default();
+    policies.0.retain(|name, _| !name.starts_with(&excuse(&tool_id, "")));
     policies.0.insert(tool_id.clone(), policy);
     Ok(Change {
         output: PolicySet { tool_id, approval: policy.approval },

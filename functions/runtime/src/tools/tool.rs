@@ -10,6 +10,7 @@ use trama_shared::{
     Context, Error, Result,
     operation::{Effect, Operation},
     principal::Bearer,
+    records::workspace::Role,
     secrets::tagged_hash,
 };
 
@@ -85,6 +86,8 @@ impl Tool {
             (Source::Foreign(foreign), _) => {
                 return Nature { level: foreign.level(), is_repeatable: foreign.level() <= SideEffect::Read };
             }
+            // So that it is made by itself, in its turn.
+            _ if self.name() == crate::hosted::DELEGATE => SideEffect::Write,
             (_, Reach::Nowhere) => SideEffect::None,
             (Source::Own(operation), _) if operation.effect == Effect::Read => SideEffect::Read,
             _ => SideEffect::Write,
@@ -107,8 +110,16 @@ impl Tool {
         })
     }
 
+    pub fn stays_in_the_room(&self) -> bool {
+        self.reach != Reach::Outside
+            && matches!(&self.source, Source::Own(operation) if operation.policy.role == Role::Guest)
+    }
+
     pub fn authorize(&self, who: &Bearer) -> Result<()> {
         match &self.source {
+            _ if who.is_shut_in() && !self.stays_in_the_room() => {
+                Err(Error::forbidden("This run may use nothing outside its room"))
+            }
             Source::Own(operation) if operation.is_public() => Ok(()),
             Source::Own(operation) => operation.authorize(who),
             Source::Foreign(_) if who.is_api_key() => {

@@ -100,6 +100,8 @@ impl Cost {
 #[derive(Default)]
 pub struct Spending {
     pub calls: u64,
+    /// Against budgets.
+    pub charge: u64,
     pub usage: Usage,
     /// A cost is missing where the model has no price.
     pub by_model: Vec<(ModelName, Usage, Option<Cost>)>,
@@ -108,6 +110,7 @@ pub struct Spending {
 impl Spending {
     pub(crate) fn add(&mut self, model: ModelName, reply: &Reply) {
         (self.calls, self.usage) = (self.calls + 1, self.usage.plus(reply.usage));
+        self.charge = self.charge.saturating_add(reply.charge());
         match self.by_model.iter_mut().find(|(known, ..)| *known == model) {
             Some((_, usage, cost)) => {
                 (*usage, *cost) = (usage.plus(reply.usage), cost.iter().copied().chain(reply.cost).reduce(Cost::plus))

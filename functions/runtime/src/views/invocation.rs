@@ -50,7 +50,7 @@ pub fn standing(state: &State, number: usize) -> (InvocationStatus, Option<Failu
         (CallPhase::Unruled, _) => (if review.is_some() { Approved } else { Created }, None),
         (CallPhase::AwaitsApproval | CallPhase::Lost, _) => (WaitingApproval, None),
         (CallPhase::Allowed, _) => (Queued, None),
-        (CallPhase::Running, _) => (Running, None),
+        (CallPhase::Running | CallPhase::Delegated, _) => (Running, None),
     }
 }
 

@@ -8,13 +8,11 @@ use trama_shared::{
     input::{self, Choice, Flag, Limit, ListCursor},
     operation::{Form, Method, Operation, Route},
     principal::Caller,
+    records::runs::RunStatus,
     store::Range,
 };
 
-use super::{
-    run::{RunStatus, RunView},
-    visible,
-};
+use super::{run::RunView, visible};
 use crate::{
     engine::{Run, listing::List},
     sessions::SessionName,
@@ -65,7 +63,7 @@ async fn list(ctx: Ctx, who: Caller, input: ListRuns) -> Result<Listed<RunView>>
     let mut data = Vec::new();
     while let Some(run) = runs.try_next().await? {
         let is_of_session = input.session_id.as_deref().is_none_or(|name| name == run.state.spec.session.name);
-        if is_of_session && wanted.as_ref().is_none_or(|wanted| wanted.contains(&RunStatus::of(&run.state))) {
+        if is_of_session && wanted.as_ref().is_none_or(|wanted| wanted.contains(&run.state.status())) {
             data.push(RunView::brief(&run));
         }
         if let Some(at) = page

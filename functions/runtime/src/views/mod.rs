@@ -24,7 +24,6 @@ use trama_shared::{
 
 pub use commands::CommandView;
 pub use projections::FsmView;
-pub use run::RunStatus;
 
 use crate::engine::{Run, Spec, listing::Listing};
 

@@ -70,7 +70,12 @@ pub fn of(run: RunId, fact: &Fact, before: &State) -> Events {
         Fact::Leased if before.leases == 0 && before.stage == Stage::Idle => {
             vec![("run.started", json!({})), ("fsm.state.entered", here())]
         }
-        Fact::Leased if before.fruitless_leases == 0 && (before.is_suspended || before.leases == 0) => Vec::new(),
+        Fact::Leased
+            if before.fruitless_leases == 0
+                && (before.is_suspended || !before.plans.is_empty() || before.leases == 0) =>
+        {
+            Vec::new()
+        }
         Fact::Leased => each(&["runtime.lease.taken"], json!({"lease": before.leases + 1})),
         Fact::Moved(to) => moved(before.fsm_state(), to.to_string(), Value::Null),
         Fact::ContextBuilt(turns) => {
@@ -95,7 +100,7 @@ pub fn of(run: RunId, fact: &Fact, before: &State) -> Events {
         | Fact::CallStarted(number)
         | Fact::CallEnded { call: number, .. }
         | Fact::CallLost(number) => of_call(Part { run, number: *number }, fact, before),
-        Fact::CallsOpened(_) | Fact::CallsClosed | Fact::Woken | Fact::Answered(_) => Vec::new(),
+        Fact::CallsOpened(_) | Fact::CallsClosed | Fact::Woken | Fact::Answered(_) | Fact::Reserved(_) => Vec::new(),
         Fact::ReviewRequested(request) => {
             let task = Part { run, number: before.reviews.all.len() };
             each(
@@ -121,6 +126,9 @@ pub fn of(run: RunId, fact: &Fact, before: &State) -> Events {
         Fact::Resumed => {
             let types = ["run.resume.requested", "runtime.wait.resolved", "run.resumed", "fsm.state.entered"];
             each(&types[..if before.reviews.all.iter().find_map(Review::refusal).is_some() { 2 } else { 4 }], here())
+        }
+        Fact::Delegated(_, plan) => {
+            plan.parts.iter().map(|part| ("child.started", json!({"runId": part.run, "agentId": part.agent}))).collect()
         }
         Fact::Reported(batch) => batch.events.iter().map(|event| (REPORTED, json!(event))).collect(),
         Fact::Flow(fact) => of_flow(fact, before),

@@ -8,13 +8,14 @@ use trama_shared::{
     ids::RunId,
     operation::{Method, Operation},
     principal::Caller,
+    records::runs::RunStatus,
 };
 
 use super::{
     Sight,
     chronicle::{Chronicle, EventView, MAX_EVENTS},
     invocation::standing,
-    run::{RunStatus, final_output},
+    run::final_output,
     run_route,
 };
 use crate::engine::{Task, harness};
@@ -107,7 +108,7 @@ impl FsmView {
             process_id: id.into(),
             process_version: version.into(),
             run_revision: run.head.seq,
-            run_status: RunStatus::of(state),
+            run_status: state.status(),
             state_path: state_path(chronicle),
             state_attempt: state.position.attempt,
             terminal_states,

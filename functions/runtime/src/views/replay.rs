@@ -11,12 +11,13 @@ use trama_shared::{
     input::{Limit, Whole},
     operation::{Method, Operation, Route},
     principal::Caller,
+    records::runs::RunStatus,
     store::to_json,
     time::Time,
 };
 
 use super::{
-    RunStatus, Sight,
+    Sight,
     chronicle::{Event, Narrator},
     missing, narration, sight,
 };
@@ -86,7 +87,8 @@ impl Envelope {
         } else {
             serde_json::from_value(payload).map_err(Error::internal)?
         };
-        let known = is_own || (event.version == 1 && KNOWN_TYPES.contains(&event.r#type.as_str()));
+        let known =
+            is_own || (event.version == 1 && event.payload.is_object() && KNOWN_TYPES.contains(&event.r#type.as_str()));
         let mut envelope = Self { sequence, created_at: step.at, known, event };
         if envelope.weight() > BUDGET_BYTES {
             envelope.event.payload = json!({"withheld": true, "reason": "replay_transport_budget"});
@@ -130,6 +132,6 @@ async fn read(ctx: Ctx, who: Caller, input: Read) -> Result<Replay> {
         Task::External(external) => (external.runtime.clone(), if external.is_dispatched { "remote" } else { "local" }),
         _ => ("trama".into(), "hosted"),
     };
-    let (status, next_after) = (RunStatus::of(&run.state), events.last().map_or(after, |last| last.sequence));
+    let (status, next_after) = (run.state.status(), events.last().map_or(after, |last| last.sequence));
     Ok(Replay { run_id: run.id, runtime, lane, status, next_after, has_more: events.len() < found, events })
 }

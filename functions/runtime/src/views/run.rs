@@ -10,6 +10,7 @@ use trama_shared::{
     input::Wait,
     operation::{Method, Operation},
     principal::Caller,
+    records::runs::RunStatus,
     time::Time,
 };
 
@@ -18,6 +19,7 @@ use crate::{
     engine::{Failure, Phase, Run, State, Task, harness},
     external::External,
     history,
+    hosted::Answer,
     usage::Usage,
 };
 
@@ -32,30 +34,6 @@ struct GetRun {
     run: RunId,
     #[serde(default)]
     wait_ms: Wait,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum RunStatus {
-    Queued,
-    Running,
-    WaitingHuman,
-    Completed,
-    Failed,
-    Cancelled,
-}
-
-impl RunStatus {
-    pub fn of(state: &State) -> Self {
-        match state.phase {
-            Phase::Completed => RunStatus::Completed,
-            Phase::Failed(_) => RunStatus::Failed,
-            Phase::Cancelled => RunStatus::Cancelled,
-            _ if state.awaits_a_person() => RunStatus::WaitingHuman,
-            _ if state.leases == 0 => RunStatus::Queued,
-            _ => RunStatus::Running,
-        }
-    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -75,6 +53,8 @@ pub struct RunView {
     #[serde(skip_serializing_if = "Option::is_none")]
     parent_run_id: Option<RunId>,
     usage: Usage,
+    /// What its model calls count for against budgets, in billionths of a US dollar.
+    charge_nano_usd: u64,
     /// Whether its input and output are left out, as they hold what only its user may read.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     withheld: bool,
@@ -95,8 +75,8 @@ pub struct RunView {
 async fn get(ctx: Ctx, who: Caller, input: GetRun) -> Result<RunView> {
     let mut vigil = Vigil::start(&*ctx.doorbell, Topic::RunRest(input.run), input.wait_ms.get());
     let (mut run, mut sight) = load(&ctx, &who, input.run).await?;
-    if !run.state.is_at_rest() && !input.wait_ms.get().is_zero() {
-        run.follow(&ctx.store, &mut vigil, State::is_at_rest).await?;
+    if !run.state.is_settled() && !input.wait_ms.get().is_zero() {
+        run.follow(&ctx.store, &mut vigil, State::is_settled).await?;
         sight = sight_again(&ctx, &who, &run).await?;
     }
     Ok(RunView::of(&run, sight))
@@ -134,7 +114,7 @@ impl RunView {
         let (kind, input) = match &spec.task {
             Task::React(_) => ("react", None),
             Task::Chat(chat) => ("chat", Some(json!({"message": chat.message}))),
-            Task::Answer(summons) | Task::External(External { summons, .. }) => {
+            Task::Answer(Answer { summons, .. }) | Task::External(External { summons, .. }) => {
                 ("agent", Some(json!({"channelId": summons.message.place().room, "messageId": summons.message})))
             }
             Task::Tool(call) => ("tool", Some(json!({"tool": call.name, "params": call.input()}))),
@@ -154,9 +134,14 @@ impl RunView {
                 .map_or_else(|| json!({"id": harness::ID, "version": harness::VERSION}), |workflow| json!(workflow)),
             agent_ref: labels.agent.as_ref().map(|id| json!({"id": id})),
             kind,
-            status: RunStatus::of(state),
-            parent_run_id: spec.fork.as_ref().map(|fork| fork.parent),
+            status: state.status(),
+            parent_run_id: spec
+                .fork
+                .as_ref()
+                .map(|fork| fork.parent)
+                .or(spec.brief.as_ref().map(|brief| brief.manager)),
             usage: state.spending.usage,
+            charge_nano_usd: state.spending.charge,
             withheld: sight == Sight::Outline,
             input: input.or_else(|| labels.input.clone()).filter(|_| sight == Sight::Whole),
             metadata: labels.metadata.clone(),

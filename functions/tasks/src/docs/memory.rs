@@ -49,7 +49,7 @@ struct Memory {
 }
 
 async fn get(ctx: Ctx, who: Caller, _: Nothing) -> Result<Memory> {
-    let found = load(&ctx.store, who.workspace.id).await?.filter(|_| who.member.confined_to.is_none());
+    let found = load(&ctx.store, who.workspace.id).await?.filter(|_| !who.is_shut_in());
     let shown =
         |WholeDoc { doc, body }| Memory { memory: Some(body), doc_id: Some(doc.id), updated_at: Some(doc.updated_at) };
     Ok(found.map(shown).unwrap_or_default())

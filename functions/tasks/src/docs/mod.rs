@@ -36,7 +36,6 @@ const MAX_BODY_BYTES: usize = 2 * 1024 * 1024;
 pub(crate) fn operations() -> Vec<Operation> {
     let groups = [
         deletion::operations(),
-        memory::operations(),
         proposals::operations(),
         read::operations(),
         revisions::operations(),
@@ -47,7 +46,7 @@ pub(crate) fn operations() -> Vec<Operation> {
         let role = operation.policy.role.max(Role::Member);
         operation.role(role)
     };
-    groups.into_iter().flatten().map(for_members).collect()
+    groups.into_iter().flatten().map(Operation::beyond_a_room).chain(memory::operations()).map(for_members).collect()
 }
 
 type Title = Line<300>;
@@ -118,7 +117,6 @@ impl Doc {
     }
 
     async fn find(ctx: &Ctx, who: &Principal, id: DocId, kind: DocKind) -> Result<Row<Doc>> {
-        who.check_not_confined()?;
         let found = ctx.store.get(Self::key(who.workspace.id, id)).await?.filter(|doc| doc.kind == kind);
         found.ok_or_else(|| Error::not_found(if kind == DocKind::Doc { "Doc" } else { "Folder" }))
     }

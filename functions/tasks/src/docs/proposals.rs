@@ -22,6 +22,7 @@ pub fn operations() -> Vec<Operation> {
             "Propose a new text for a doc, for a person to accept or reject.",
             propose,
         )
+        .additive()
         .for_all_clients()
         .agent_tool()
         .trace("doc", &["proposalId", "docId"]),
@@ -145,9 +146,8 @@ struct Proposals {
 }
 
 async fn list(ctx: Ctx, who: Caller, List { doc_id, limit, cursor }: List) -> Result<Proposals> {
-    match doc_id {
-        Some(id) => drop(Doc::find(&ctx, &who, id, DocKind::Doc).await?),
-        None => who.check_not_confined()?,
+    if let Some(id) = doc_id {
+        Doc::find(&ctx, &who, id, DocKind::Doc).await?;
     }
     let range = Range { descending: true, ..Paging { limit, cursor }.range() };
     let (proposals, more) = ctx.store.list(&listed(who.workspace.id, doc_id), range).await?.split();

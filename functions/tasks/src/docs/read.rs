@@ -80,7 +80,6 @@ struct Docs {
 }
 
 async fn list(ctx: Ctx, who: Caller, input: List) -> Result<Docs> {
-    who.check_not_confined()?;
     let Some(typed) = &input.q else {
         let (docs, more) = input.page(&ctx, &who, DocKind::Doc).await?;
         return Ok(Docs { docs: docs.into_iter().map(|doc| ListedDoc { doc, snippet: None }).collect(), more });
@@ -122,7 +121,6 @@ struct Folders {
 }
 
 async fn list_folders(ctx: Ctx, who: Caller, input: List) -> Result<Folders> {
-    who.check_not_confined()?;
     if input.q.is_some() {
         return Err(Error::invalid_field("q", "searches docs, and not folders"));
     }

@@ -29,7 +29,6 @@ pub fn operations() -> Vec<Operation> {
 /// Puts `doc` in `parent`. Gives a write of each ancestor as it is, nearest first: committed with the doc's own, the
 /// first keeps the parent from being deleted meanwhile, and all of them keep two moves from making a cycle.
 pub async fn place(ctx: &Ctx, who: &Principal, doc: &mut Doc, parent: Option<DocId>) -> Result<Vec<Write>> {
-    who.check_not_confined()?;
     let (mut holds, mut next) = (Vec::new(), parent);
     while let Some(id) = next {
         if id == doc.id {

@@ -18,6 +18,7 @@ use super::{Body, DOC_PATH, Doc, DocKind, PATH, Title, WholeDoc, revisions::Revi
 pub fn operations() -> Vec<Operation> {
     vec![
         Operation::write("create_doc", "Write a new doc in Markdown.", create)
+            .additive()
             .route(Route::workspace(Method::Post, PATH).status(201))
             .for_all_clients()
             .agent_tool()

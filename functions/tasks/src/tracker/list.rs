@@ -102,7 +102,7 @@ impl Filter {
             epic.map(Facet::Epic),
             kind(TaskKind::Epic),
             assignee.map(Facet::Assignee),
-            self.channel_id.or(who.member.confined_to).map(Facet::Room),
+            self.channel_id.or(who.member.mandate.room.filter(|_| who.is_shut_in())).map(Facet::Room),
             self.status.map(|status| Facet::Status(status.0)),
             kind(TaskKind::Task),
             Some(Facet::All),
@@ -121,7 +121,7 @@ async fn sift<T>(
 ) -> Result<Vec<T>> {
     all.retain(|one| facets.iter().all(|wanted| traits(one).facets().any(|facet| facet == *wanted)));
     let rooms = who.enter_each(ctx, all.iter().filter_map(|one| traits(one).channel_id).collect()).await?;
-    all.retain(|one| traits(one).channel_id.map_or(who.member.confined_to.is_none(), |room| rooms.contains_key(&room)));
+    all.retain(|one| traits(one).channel_id.map_or(!who.is_shut_in(), |room| rooms.contains_key(&room)));
     Ok(all)
 }
 

@@ -189,7 +189,7 @@ async fn relist(
 async fn can_see(ctx: &Ctx, who: &Principal, room: Option<RoomId>) -> Result<bool> {
     match room {
         Some(room) => Ok(who.enter(ctx, room).await?.is_some()),
-        None => Ok(who.member.confined_to.is_none()),
+        None => Ok(!who.is_shut_in()),
     }
 }
 

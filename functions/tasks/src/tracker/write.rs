@@ -26,7 +26,7 @@ pub fn operations() -> Vec<Operation> {
     let common =
         |operation: Operation| operation.for_all_clients().agent_tool().trace("task", &["id", "ref"]).not_for_guests();
     vec![
-        common(Operation::write("create_task", "File a task or an epic. Its assignee is told.", create))
+        common(Operation::write("create_task", "File a task or an epic. Its assignee is told.", create).additive())
             .route(Route::workspace(Method::Post, PATH).status(201)),
         common(Operation::write(
             "update_task",
@@ -101,7 +101,15 @@ impl Fields {
                 commit.queue(
                     ctx,
                     workspace,
-                    &Assignment { task: id, number, title, room, assigner, assignee: assignee.id },
+                    &Assignment {
+                        task: id,
+                        number,
+                        title,
+                        room,
+                        assigner,
+                        assignee: assignee.id,
+                        mandate: who.member.mandate,
+                    },
                 );
             }
         }
@@ -163,7 +171,7 @@ async fn create(ctx: Ctx, who: Caller, input: Create) -> Result<Change<TaskName>
         created_by: who.member.id,
         updated_at: now,
     };
-    let channel_id = channel_id.or(who.member.confined_to).map_or(Patch::Keep, Patch::Set);
+    let channel_id = channel_id.or(who.member.mandate.room).map_or(Patch::Keep, Patch::Set);
     let mut commit =
         Fields { body, kind, status, assignee, epic_id, channel_id }.apply(&ctx, &who, head.seq + 1, &mut task).await?;
     let (entry, write) = tracker.append_at(head, now, Some(task));

@@ -1,7 +1,5 @@
 //! `trama call`: any operation of the catalogue.
 
-use std::io::Read;
-
 use anyhow::{Context, bail};
 use heck::{ToLowerCamelCase, ToSnakeCase};
 use serde_json::{Map, Value, json};
@@ -12,6 +10,7 @@ use trama_shared::{
 
 use super::{
     Target,
+    input::{read_bytes, read_text},
     output::{Format, cell, items},
     remote::{CATALOGUE, route_of},
 };
@@ -65,14 +64,10 @@ impl clap::builder::TypedValueParser for Names {
     }
 }
 
-fn read_bytes(path: &str) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let read = if path == "-" { std::io::stdin().read_to_end(&mut bytes).map(|_| bytes) } else { std::fs::read(path) };
-    read.with_context(|| format!("cannot read {path}"))
-}
-
-pub fn read_text(path: &str) -> anyhow::Result<String> {
-    Ok(trama_runtime::decode(&read_bytes(path)?)?)
+/// A schema's one word or list of them, null aside.
+fn words(value: &Value) -> String {
+    let all = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(cell);
+    Vec::from_iter(all.filter(|word| !word.is_empty() && word != "null")).join(" | ")
 }
 
 impl Call {
@@ -93,7 +88,7 @@ impl Call {
         if self.describe {
             let field = |(name, field): (&String, &Value)| {
                 let needed = items(&schema["required"]).contains(&json!(name)).then_some("required");
-                json!({"name": name, "takes": field.get("enum").unwrap_or(&field["type"]), "needed": needed, "about": field["description"]})
+                json!({"name": name, "takes": words(&field["type"]), "needed": needed, "about": format!("{} {}", words(&field["enum"]), cell(&field["description"])).trim()})
             };
             let fields = schema["properties"].as_object().into_iter().flatten().map(field).collect();
             let columns = [("FIELD", "/name"), ("TAKES", "/takes"), ("", "/needed"), ("ABOUT", "/about")];

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 use trama_shared::ids::RunId;
 
-use super::{Remote, output};
+use super::{Remote, output::Format};
 
 /// These say how a run was carried out, and nothing of what it did.
 const INCIDENTAL_EVENTS: [&str; 2] = ["runtime.lease.taken", "run.forked"];
@@ -29,13 +29,11 @@ async fn comparable(remote: &Remote, run: RunId) -> anyhow::Result<String> {
 #[error("the runs differ")]
 pub struct Different;
 
-pub async fn run(remote: &Remote, a: RunId, b: RunId) -> anyhow::Result<()> {
+pub async fn run(remote: &Remote, a: RunId, b: RunId, format: Format) -> anyhow::Result<()> {
     let (first, second) = tokio::try_join!(comparable(remote, a), comparable(remote, b))?;
-    if first == second {
-        return Ok(());
+    let diff = TextDiff::from_lines(&first, &second).unified_diff().header(&a.to_string(), &b.to_string()).to_string();
+    if format.json || first != second {
+        format.either(&json!({"same": first == second, "diff": diff}), || diff)?;
     }
-    output::text(
-        &TextDiff::from_lines(&first, &second).unified_diff().header(&a.to_string(), &b.to_string()).to_string(),
-    )?;
-    Err(Different.into())
+    if first == second { Ok(()) } else { Err(Different.into()) }
 }

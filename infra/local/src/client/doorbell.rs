@@ -21,7 +21,8 @@ const LOOK_EVERY: Duration = Duration::from_secs(60);
 const HEARTBEAT: Duration = Duration::from_secs(60);
 /// Before the key expires.
 const RECONNECT_AFTER: Duration = Duration::from_secs(80 * 60);
-const PAUSE_AFTER_A_LOSS: Duration = Duration::from_secs(3);
+const PAUSE_AFTER_A_LOSS: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 pub struct Inbox {
     remote: Remote,
@@ -55,7 +56,7 @@ async fn keep_listening(remote: Remote, bell: Arc<Notify>) {
     loop {
         let began = tokio::time::Instant::now();
         if timeout(RECONNECT_AFTER, listen(&remote, &bell)).await.is_ok() {
-            pause = if began.elapsed() > pause { PAUSE_AFTER_A_LOSS } else { LOOK_EVERY.min(pause * 2) };
+            pause = if began.elapsed() > HEARTBEAT { PAUSE_AFTER_A_LOSS } else { LONGEST_PAUSE.min(pause * 2) };
             sleep(pause).await;
         }
     }

@@ -1,20 +1,20 @@
 //! `trama login`: trades a password for a personal token, and keeps that where only its user can read it.
 
-use std::{
-    io::{IsTerminal, Write},
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use trama_shared::store::to_json;
 
 use super::{
     Remote,
+    input::{ask, folder, read_file, write_file},
     output::{self, cell, items},
-    remote::base_url,
+    remote::{Refusal, base_url},
 };
+
+/// Set for an agent's command, so that a `trama` which it runs does not act as the owner by accident.
+pub const NO_LOGIN: &str = "TRAMA_NO_LOGIN";
 
 #[derive(clap::Args)]
 pub struct Login {
@@ -42,37 +42,15 @@ pub struct Saved {
     connection: Option<String>,
 }
 
-pub fn folder() -> Option<PathBuf> {
-    let base = std::env::var_os("XDG_CONFIG_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    Some(base.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("trama"))
-}
-
-pub fn read_file<T: DeserializeOwned>(path: &Path) -> anyhow::Result<Option<T>> {
-    let read = || anyhow::Ok(serde_json::from_str(&trama_runtime::text_of(&std::fs::read(path)?)?)?);
-    path.exists().then(read).transpose().with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// The file is its user's alone, and is never seen half written.
-pub fn write_file(path: &Path, value: &impl Serialize) -> anyhow::Result<()> {
-    let write = || {
-        let folder = path.parent().context("it has no folder")?;
-        std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(to_json(value).as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        anyhow::Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
-}
-
 impl Saved {
     fn path() -> Option<PathBuf> {
         folder().map(|folder| folder.join("login.json"))
     }
 
     pub fn read() -> anyhow::Result<Option<Self>> {
-        Self::path().map_or(Ok(None), |path| read_file(&path))
+        Self::path()
+            .filter(|_| std::env::var_os(NO_LOGIN).is_none())
+            .map_or(Ok(None), |path| read_file(&path).context("run `trama login` again"))
     }
 
     async fn revoke(&self) -> anyhow::Result<()> {
@@ -80,17 +58,6 @@ impl Saved {
         let remote = Remote::new(self.url.clone(), Some(self.token.clone().into()))?;
         remote.call("revoke_connection", json!({"connectionId": id})).await.map(drop)
     }
-}
-
-pub fn ask(question: &str, is_secret: bool) -> anyhow::Result<String> {
-    let input = std::io::stdin();
-    if input.is_terminal() && is_secret {
-        return Ok(rpassword::prompt_password(question)?);
-    }
-    if input.is_terminal() {
-        eprint!("{question}");
-    }
-    Ok(input.lines().next().context("standard input is empty")??)
 }
 
 impl Login {
@@ -145,11 +112,8 @@ pub async fn log_out() -> anyhow::Result<()> {
     let (path, saved) = Saved::path().zip(Saved::read()?).context("you are not signed in")?;
     let revoked = saved.revoke().await;
     std::fs::remove_file(path)?;
-    let has_ended = |error: &anyhow::Error| {
-        error.downcast_ref::<super::remote::Refusal>().is_some_and(|refusal| refusal.code == "unauthorized")
-    };
     ensure!(
-        revoked.as_ref().err().is_none_or(has_ended),
+        revoked.as_ref().err().is_none_or(Refusal::is_final),
         "the token is forgotten here, but could not be revoked: {:#}",
         revoked.unwrap_err()
     );

@@ -5,8 +5,6 @@ use std::io::{ErrorKind, Write};
 use comfy_table::{ContentArrangement, Table, presets::NOTHING};
 use serde_json::Value;
 
-const USUAL_WIDTH: u16 = 160;
-
 /// Whoever was reading, such as `head`, has had enough.
 #[derive(Debug, thiserror::Error)]
 #[error("standard output is closed")]
@@ -63,11 +61,8 @@ impl Format {
     /// `columns` are headings, each with the JSON pointer to its cells. Only the last is wrapped, so ids stay whole.
     pub fn table(self, rows: &Value, columns: &[(&str, &str)]) -> anyhow::Result<()> {
         self.either(rows, || {
-            let (mut table, width) = (Table::new(), std::env::var("COLUMNS").ok().and_then(|width| width.parse().ok()));
-            table
-                .load_style(NOTHING)
-                .set_content_arrangement(ContentArrangement::Dynamic)
-                .set_width(width.unwrap_or(USUAL_WIDTH));
+            let mut table = Table::new();
+            table.load_style(NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
             table.set_header(columns.iter().map(|(heading, _)| heading));
             for row in items(rows) {
                 table.add_row(

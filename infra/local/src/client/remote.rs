@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Client, RequestBuilder, redirect};
 use secrecy::{ExposeSecret, SecretString};
@@ -48,7 +48,7 @@ pub fn base_url(typed: Option<&str>) -> String {
 impl Target {
     /// The saved token goes only to the deployment that gave it.
     pub fn connect(&self) -> anyhow::Result<Remote> {
-        let saved = Saved::read()?;
+        let saved = if self.url.is_some() && self.token.is_some() { None } else { Saved::read()? };
         let url = base_url(self.url.as_deref().or(saved.as_ref().map(|saved| &*saved.url)));
         let token =
             self.token.clone().or_else(|| saved.filter(|saved| saved.url == url).map(|saved| saved.token.into()));
@@ -61,9 +61,16 @@ impl Target {
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Refusal {
-    pub code: String,
+    code: String,
     message: String,
     is_passing: bool,
+}
+
+impl Refusal {
+    /// Whether the token has ended.
+    pub fn is_final(error: &anyhow::Error) -> bool {
+        error.downcast_ref::<Self>().is_some_and(|refusal| refusal.code == "unauthorized")
+    }
 }
 
 #[derive(Clone)]
@@ -127,6 +134,10 @@ impl Remote {
             .with_context(|| format!("there is no operation {name}"))?;
         let key =
             input.as_object_mut().and_then(|fields| fields.remove("requestId")).map_or(key.into(), |own| cell(&own));
+        ensure!(
+            !self.is_agent() || operation.policy.admits_agents,
+            "{name} needs a person's token, and this is an agent's"
+        );
         let route = route_of(operation).filter(|_| !self.is_agent());
         let mut request = match &route {
             Some(route) => self.by_route(route, input)?,
@@ -148,8 +159,12 @@ impl Remote {
         let response =
             response.map_err(reqwest::Error::without_url).with_context(|| format!("cannot reach {}", self.url))?;
         let status = response.status();
-        let mut body: Value =
-            response.json().await.with_context(|| format!("{} answered {status}, and not as Trama does", self.url))?;
+        let Ok(mut body) =
+            serde_json::from_slice::<Value>(&response.bytes().await.map_err(reqwest::Error::without_url)?)
+        else {
+            let message = format!("{} answered {status}, and not as Trama does", self.url);
+            return Err(Refusal { code: String::new(), message, is_passing: status.as_u16() >= 429 }.into());
+        };
         let mut body = body.pointer_mut("/result/structuredContent").map(Value::take).unwrap_or(body);
         if let Some(message) = body["error"]["message"].as_str() {
             let code = cell(&body["error"]["code"]);

@@ -1,6 +1,5 @@
 //! `trama post`, `read` and `mentions`.
 
-use anyhow::bail;
 use serde_json::{Value, json};
 use trama_shared::{
     ids::{MessageId, RoomId},
@@ -10,6 +9,7 @@ use trama_shared::{
 use super::{
     Remote, Target,
     doorbell::Inbox,
+    names::id_of,
     output::{Format, cell, items},
 };
 
@@ -31,16 +31,12 @@ impl Venue {
                 cell(&remote.call("resolve_message_link", json!({"url": typed})).await?["message"]["id"])
             }
             Some(_) => {
-                let member = only(remote.all("list_members", json!({}), "members").await?, "mention", typed, "member")?;
+                let member =
+                    id_of(&remote.all("list_members", json!({}), "members").await?, "mention", typed, "member")?;
                 cell(&remote.call("open_dm", json!({"memberIds": [member]})).await?["channelId"])
             }
             None if typed.parse::<RoomId>().is_ok() => typed.into(),
-            None => only(
-                remote.all("list_channels", json!({}), "channels").await?,
-                "name",
-                typed.trim_start_matches('#'),
-                "room",
-            )?,
+            None => id_of(&remote.all("list_channels", json!({}), "channels").await?, "name", typed, "room")?,
         };
         // A room's id spells the place before its first message.
         let id: MessageId = id.parse().map_err(anyhow::Error::msg)?;
@@ -48,21 +44,25 @@ impl Venue {
     }
 }
 
-/// The id of the one whose `field` is `wanted`, in any case.
-pub fn only(all: Vec<Value>, field: &str, wanted: &str, what: &str) -> anyhow::Result<String> {
-    let found = all.iter().filter(|one| cell(&one[field]).to_lowercase() == wanted.to_lowercase());
-    match &Vec::from_iter(found.map(|one| cell(&one["id"])))[..] {
-        [id] => Ok(id.clone()),
-        [] => bail!("you can see no {what} named {wanted}"),
-        ids => bail!("several are named {wanted}; give one of their ids: {}", ids.join(", ")),
-    }
+/// The messages, each followed by its newest replies. An agent's answers are all in threads.
+pub async fn with_replies(remote: &Remote, messages: &[Value]) -> anyhow::Result<Vec<Value>> {
+    let unfold = async |message: &Value| {
+        let thread = match message["reply_count"] == 0 {
+            true => Value::Null,
+            false => remote.call("get_thread", json!({"parentId": message["id"]})).await?,
+        };
+        let replies = items(&thread["replies"]).iter().filter(|reply| reply["kind"] != "progress");
+        anyhow::Ok(Vec::from_iter([message].into_iter().chain(replies).cloned()))
+    };
+    Ok(futures::future::try_join_all(messages.iter().map(unfold)).await?.concat())
 }
 
 #[derive(clap::Args)]
 pub struct Post {
     /// A room's name or id, @handle for a DM, or a message's id or URL to reply in its thread
     to: String,
-    /// Markdown. Without it, standard input is posted
+    /// Markdown. Without it, standard input is posted. Put -- before text that begins with a hyphen
+    #[arg(allow_negative_numbers = true)]
     words: Vec<String>,
     #[command(flatten)]
     target: Target,
@@ -75,7 +75,7 @@ impl Post {
         let remote = self.target.connect()?;
         let Venue { room, thread } = Venue::find(&remote, &self.to).await?;
         let body = if self.words.is_empty() || self.words == ["-"] {
-            super::call::read_text("-")?.trim_end().into()
+            super::input::read_text("-")?.trim_end().into()
         } else {
             self.words.join(" ")
         };
@@ -89,7 +89,7 @@ pub struct Read {
     /// A room's name or id, @handle for a DM, or a message's id or URL for its thread
     from: Option<String>,
     /// Up to 200
-    #[arg(long, short = 'n', default_value_t = 30)]
+    #[arg(long, short = 'n', default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..=200))]
     limit: u32,
     /// Only what came before this message or time
     #[arg(long)]
@@ -122,6 +122,8 @@ impl Read {
                     thread.get("root").into_iter().chain(items(&thread["replies"])).cloned().collect()
                 }
             };
+        let is_unfolded = room.is_dm() && thread.is_none();
+        let messages = if is_unfolded { with_replies(&remote, items(&messages)).await?.into() } else { messages };
         self.format.table(&messages, &MESSAGE_COLUMNS)
     }
 }

@@ -35,6 +35,8 @@ enum RunsCommand {
     Show { run: RunId },
     /// Stop a run
     Cancel { run: RunId },
+    /// Take up an agent's failed or cancelled run from where it stopped
+    Retry { run: RunId },
     /// Compare two runs' regression views. The exit status is 1 if they differ
     Diff { a: RunId, b: RunId },
 }
@@ -52,6 +54,7 @@ impl Runs {
                     ("STARTED", "/createdAt"),
                     ("KIND", "/kind"),
                     ("STATUS", "/status"),
+                    ("AGENT", "/agentRef/id"),
                     ("TOKENS", "/usage/totalTokens"),
                     ("ERROR", "/error/message"),
                 ];
@@ -61,7 +64,11 @@ impl Runs {
             Some(RunsCommand::Cancel { run }) => {
                 format.either(&remote.call("cancel_run", json!({"runId": run})).await?, || "Cancelled.".into())
             }
-            Some(RunsCommand::Diff { a, b }) => diff::run(&remote, a, b).await,
+            Some(RunsCommand::Retry { run }) => {
+                let retried = remote.call("retry_run", json!({"runId": run})).await?;
+                format.either(&retried, || cell(&retried["runId"]))
+            }
+            Some(RunsCommand::Diff { a, b }) => diff::run(&remote, a, b, format).await,
         }
     }
 }
@@ -95,6 +102,9 @@ pub struct Approve {
     reject: bool,
     #[arg(long, requires = "task")]
     reason: Option<String>,
+    /// For admins: this agent need not ask for this tool again
+    #[arg(long, requires = "task", conflicts_with = "reject")]
+    always: bool,
     /// Do not ask, even on a terminal
     #[arg(long, short)]
     yes: bool,
@@ -121,13 +131,13 @@ impl Approve {
         if !self.yes && !self.reject && std::io::stdin().is_terminal() {
             let question = format!("{}.\n{subject}\nApprove? [y/N] ", cell(&task["reason"]));
             ensure!(
-                super::login::ask(&output::printable(&question), false)?.trim().to_lowercase().starts_with('y'),
+                super::input::ask(&output::printable(&question), false)?.trim().to_lowercase().starts_with('y'),
                 "nothing was decided"
             );
         }
         let decision = json!({
             "runId": task["runId"], "taskId": task["taskId"], "decision": if self.reject { "rejected" } else { "approved" },
-            "expectedRevision": task["revision"], "expectedSubjectHash": task["subjectHash"], "reason": self.reason,
+            "expectedRevision": task["revision"], "expectedSubjectHash": task["subjectHash"], "reason": self.reason, "alwaysAllow": self.always,
         });
         let decided = remote.call("decide_human_task", decision).await?;
         self.format.either(&decided, || format!("{} {subject}", if self.reject { "Rejected" } else { "Approved" }))

@@ -27,6 +27,7 @@ pub fn probe(client: &Client, endpoint: &Endpoint) -> RequestBuilder {
 
 pub fn request(client: &Client, endpoint: &Endpoint, prompt: &Prompt) -> RequestBuilder {
     let (max_tokens, system) = (fit::room_for_output(&prompt.facts).unwrap_or(USUAL_MAX_TOKENS), prompt.system());
+    let max_tokens = prompt.affordable.map_or(max_tokens, |affordable| affordable.min(max_tokens));
     let mut messages = prompt.alternating(blocks);
     if prompt.cache.is_some()
         && let Some(last) = messages.last_mut().and_then(|message| message["content"].as_array_mut()?.last_mut())

@@ -20,6 +20,7 @@ pub struct Prompt<'a> {
     pub turns: Vec<Turn>,
     pub tools: &'a [ToolDefinition<'a>],
     pub cache: Option<&'a Cache>,
+    pub affordable: Option<usize>,
 }
 
 impl Prompt<'_> {
@@ -29,9 +30,9 @@ impl Prompt<'_> {
             && (self.model.provider == Provider::Anthropic || bedrock::is_claude(self.model))
     }
 
-    /// None for a model whose own is not known, since it may refuse any other.
+    /// None for a model whose own is not known, since it may refuse any other, unless the budget is short.
     fn output_limit(&self) -> Option<usize> {
-        self.facts.max_output_tokens.and(fit::room_for_output(&self.facts))
+        self.affordable.or(self.facts.max_output_tokens.and(fit::room_for_output(&self.facts)))
     }
 
     /// For the providers that take it apart from the messages. Their caches go by content alone, so a cache's key

@@ -9,20 +9,23 @@ mod turn;
 
 use std::{collections::BTreeSet, fs::File, path::PathBuf, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 use trama_runtime::external::adapter::Runtime;
-use trama_shared::time::{DAY, Time};
+use trama_shared::{
+    ids::MemberId,
+    time::{DAY, Time},
+};
 
 use super::{
     Remote, Target,
     doorbell::Inbox,
-    login::{self, read_file, write_file},
+    input::{self, read_file, write_file},
+    names,
     output::{self, cell},
     remote::Refusal,
-    rooms::only,
 };
-use browser::{PageTool, Site};
+use browser::{Offer, PageTool, Site};
 use turn::Program;
 
 #[derive(clap::Subcommand)]
@@ -38,7 +41,7 @@ pub struct Options {
     /// The agent's name, if you are signed in as a person. It is made if it is new
     #[arg(long)]
     name: Option<String>,
-    /// Someone else who may summon it, by handle or id. Repeat it, or use commas
+    /// Someone else who may summon it, by handle or id, or an automation's id. Repeat it, or use commas
     #[arg(long, value_name = "MEMBER", value_delimiter = ',')]
     allow: Vec<String>,
     /// Let anyone who can mention it run the command, guests and other agents too
@@ -48,7 +51,7 @@ pub struct Options {
     #[arg(long, value_parser = |name: &str| serde_json::from_value::<Runtime>(name.to_lowercase().into()))]
     runtime: Option<Runtime>,
     /// For each mention
-    #[arg(long, default_value_t = 1800, value_name = "SECONDS")]
+    #[arg(long, default_value_t = 1800, value_parser = clap::value_parser!(u64).range(1..=86_400), value_name = "SECONDS")]
     timeout: u64,
     /// Where its cursor and its token are kept. The default is beside your sign-in
     #[arg(long, value_name = "DIR")]
@@ -63,28 +66,31 @@ pub struct Options {
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
-        let stop = crate::serve::stop_signal()?;
         match self {
             Command::PageTool(call) => call.run().await,
-            Command::Run(options) => tokio::select! {
-                outcome = options.serve() => outcome,
-                () = stop => Ok(()),
-            },
+            Command::Run(options) => options.serve().await,
         }
     }
 }
 
 impl Options {
     async fn serve(&self) -> anyhow::Result<()> {
-        let (remote, folder) = self.become_the_agent().await?;
+        // What can be refused comes before anything is made.
+        let mut program = Program::new(&self.command, self.runtime, Duration::from_secs(self.timeout))?;
+        let remote = self.target.connect()?;
+        let members = remote.all("list_members", json!({}), "members").await?;
+        let mut allowed = self.allowed(&members)?;
+        let remote = if remote.is_agent() { remote } else { self.become_the_agent(&remote, &members).await? };
         let me = remote.call("whoami", json!({})).await?;
-        let (handle, cursor) = (cell(&me["mention"]), folder.join(format!("cursor{}.json", cell(&me["channelId"]))));
+        allowed.extend(me["ownerId"].as_str().map(Into::into));
+
+        let (handle, folder) = (cell(&me["mention"]), self.folder(&cell(&me["agentId"]))?);
+        let cursor = folder.join(format!("cursor{}.json", cell(&me["channelId"])));
         std::fs::create_dir_all(&folder)?;
         let lock = File::create(cursor.with_extension("lock"))?;
-        ensure!(lock.try_lock().is_ok(), "{handle} is already running on this machine");
-        let allowed = self.allowed(&remote, &me).await?;
+        ensure!(lock.try_lock().is_ok(), "{handle} is already running, with its state in {}", folder.display());
         let offer = self.site.offer(&folder).await;
-        let program = Program::new(&self.command, self.runtime, Duration::from_secs(self.timeout), offer.as_ref())?;
+        program.variables.extend(offer.as_ref().map(Offer::variable));
         // An agent that has run elsewhere should not take up its whole past.
         let since = read_file(&cursor)?.unwrap_or(json!(Time::system() - DAY));
         write_file(&cursor, &since)?;
@@ -94,73 +100,69 @@ impl Options {
             for mention in inbox.next().await? {
                 let outcome = match mention["reason"].as_str() {
                     Some("broadcast") => Ok(()),
-                    _ if self.allow_everyone || allowed.contains(&cell(&mention["author_id"])) => {
-                        program
-                            .answer(&remote, &mention, async || {
-                                prompt::write(&remote, &me, &mention, offer.as_ref()).await
-                            })
-                            .await
+                    _ if self.allow_everyone
+                        || mention["author_id"].as_str().is_some_and(|author| allowed.contains(author)) =>
+                    {
+                        program.answer(&remote, &mention, prompt::write(&remote, &me, &mention, offer.as_ref())).await
                     }
                     _ => decline(&remote, &mention).await,
                 };
-                match outcome.map_err(anyhow::Error::downcast::<Refusal>) {
-                    Ok(()) => {}
+                match outcome {
                     // Its message or its room may be gone, which is no reason to stop.
-                    Err(Ok(refusal)) if refusal.code != "unauthorized" => {
-                        eprintln!("trama: skipped {}: {refusal}", cell(&mention["id"]))
+                    Err(error) if error.is::<Refusal>() && !Refusal::is_final(&error) => {
+                        eprintln!("trama: skipped {}: {error}", cell(&mention["id"]))
                     }
-                    Err(error) => return Err(error.map_or_else(|other| other, Into::into)),
+                    outcome => outcome?,
                 }
                 write_file(&cursor, &mention["created_at"])?;
             }
         }
     }
 
-    /// A client with the agent's token, and the agent's folder.
-    async fn become_the_agent(&self) -> anyhow::Result<(Remote, PathBuf)> {
-        let remote = self.target.connect()?;
-        let me = remote.call("whoami", json!({})).await?;
-        let base = self
+    fn folder(&self, agent: &str) -> anyhow::Result<PathBuf> {
+        Ok(self
             .state
             .clone()
-            .or_else(|| Some(login::folder()?.join("agents")))
-            .context("give a folder with --state")?;
-        if remote.is_agent() {
-            return Ok((remote, base.join(cell(&me["agentId"]))));
-        }
-        let name = self.name.as_deref().context("give the agent's --name, or set TRAMA_TOKEN to an agent's token")?;
-        let (name, members) =
-            (name.trim().trim_start_matches('@'), remote.all("list_members", json!({}), "members").await?);
-        let id = match only(members.clone(), "mention", &format!("@{name}"), "agent")
-            .or_else(|_| only(members, "name", name, "agent"))
-        {
-            Ok(id) => id,
-            Err(_) => cell(&remote.call("create_agent", json!({"name": name, "kind": "external"})).await?["agentId"]),
-        };
-        let (folder, path) = (base.join(&id), base.join(&id).join("token.json"));
-        if let Some(agent) = read_file::<String>(&path)?.map(|token| remote.with_token(&token))
-            && agent.call("whoami", json!({})).await.is_ok()
-        {
-            return Ok((agent, folder));
-        }
-        let token =
-            cell(&remote.call("create_agent_token", json!({"agentId": id, "name": "trama agent run"})).await?["token"]);
-        write_file(&path, &token).map(|()| (remote.with_token(&token), folder))
+            .or_else(|| Some(input::folder()?.join("agents")))
+            .context("give a folder with --state")?
+            .join(agent))
     }
 
-    /// By id, so that whoever takes over a handle later does not take this with it.
-    async fn allowed(&self, remote: &Remote, me: &Value) -> anyhow::Result<BTreeSet<String>> {
-        let members = match &me["channelId"] {
-            _ if self.allow.is_empty() => Vec::new(),
-            Value::Null => remote.all("list_members", json!({}), "members").await?,
-            room => remote.all("list_channel_members", json!({"channelId": room}), "members").await?,
+    /// From a person's client to one with the agent's token.
+    async fn become_the_agent(&self, person: &Remote, members: &[Value]) -> anyhow::Result<Remote> {
+        let name = self.name.as_deref().context("give the agent's --name, or set TRAMA_TOKEN to an agent's token")?;
+        let id = match names::find(members, &["mention", "name"], name)? {
+            Some(member) if member["hosted"] == false => cell(&member["id"]),
+            Some(member) => bail!("{} is a person or a hosted agent; choose another --name", cell(&member["mention"])),
+            None => {
+                let made = person
+                    .call("create_agent", json!({"name": name.trim_start_matches('@'), "kind": "external"}))
+                    .await?;
+                eprintln!("Made the agent @{}.", cell(&made["handle"]));
+                cell(&made["agentId"])
+            }
         };
+        let path = self.folder(&id)?.join("token.json");
+        if let Some(agent) = read_file::<String>(&path)?.map(|token| person.with_token(&token)) {
+            match agent.call("whoami", json!({})).await {
+                Err(error) if Refusal::is_final(&error) => {}
+                outcome => return outcome.map(|_| agent),
+            }
+        }
+        let token =
+            cell(&person.call("create_agent_token", json!({"agentId": id, "name": "trama agent run"})).await?["token"]);
+        write_file(&path, &token).map(|()| person.with_token(&token))
+    }
+
+    /// By id, so that whoever takes over a handle later does not take this with it. An automation has only an id.
+    fn allowed(&self, members: &[Value]) -> anyhow::Result<BTreeSet<String>> {
         let id = |typed: &String| {
-            let handle = format!("@{}", typed.trim().trim_start_matches('@'));
-            only(members.clone(), "id", typed.trim(), "member")
-                .or_else(|_| only(members.clone(), "mention", &handle, "member"))
+            typed
+                .parse::<MemberId>()
+                .map(|id| id.to_string())
+                .or_else(|_| names::id_of(members, "mention", typed, "member"))
         };
-        self.allow.iter().map(id).chain([Ok(cell(&me["ownerId"]))]).collect()
+        self.allow.iter().map(id).collect()
     }
 }
 

@@ -1,0 +1,167 @@
+//! A room's environment: values that can be written, and never read back. They are stored encrypted.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+use trama_shared::{
+    Commit, Context, Ctx, Error, Result,
+    ids::{MemberId, RoomId, WorkspaceId},
+    input::{Choice, Line, Text},
+    operation::{Change, Done, Method, Operation, Route},
+    principal::Caller,
+    secrets::{self, Sealed},
+    store::{Key, Row, Write, to_json},
+    time::Time,
+};
+
+use crate::rooms::{self, ARoom, ROOM_IN_INPUT};
+
+const MAX_STORED_BYTES: usize = 200 * 1024;
+
+pub(crate) fn operations() -> Vec<Operation> {
+    let route = |method| Route::workspace(method, "/api/v1/channels/{channel_id}/env");
+    let change = |operation: Operation| {
+        operation
+            .action()
+            .for_admins()
+            .provided("Zero to one is on.")
+            .audit("env", &["channelId", "name"])
+            .preload(ROOM_IN_INPUT)
+    };
+    vec![
+        Operation::read(
+            "list_channel_env",
+            "The names and fingerprints of a room's environment, and never its values.",
+            list,
+        )
+        .route(route(Method::Get))
+        .action()
+        .not_for_guests()
+        .preload(ROOM_IN_INPUT),
+        change(Operation::write("set_channel_env", "Create or replace one value of a room's environment.", set))
+            .route(route(Method::Put)),
+        change(Operation::write("delete_channel_env", "Remove one value from a room's environment.", delete))
+            .route(route(Method::Delete)),
+    ]
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum EnvKind {
+    /// It is taken out of what the room's runs read and record.
+    #[default]
+    Secret,
+    #[serde(alias = "config", alias = "variable")]
+    Plain,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "EnvEntry")]
+struct About {
+    name: String,
+    kind: EnvKind,
+    /// The same for the same value in this room. It is keyed, so it cannot be guessed at.
+    fingerprint: String,
+    updated_by: MemberId,
+    updated_at: Time,
+    /// When a run was last given it.
+    last_used_at: Option<Time>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Env(BTreeMap<String, (About, Sealed)>);
+
+pub(crate) fn key(workspace: WorkspaceId, room: RoomId) -> Key<Env> {
+    Key::alone(format!("env#{workspace}#{room}"))
+}
+
+/// Takes a room's secrets, and the tokens that Trama recognises, out of text.
+pub struct Redactor(Vec<SecretString>);
+
+impl Redactor {
+    pub async fn of(ctx: &Context, workspace: WorkspaceId, room: Option<RoomId>) -> Result<Self> {
+        let Some(room) = room else { return Ok(Self(Vec::new())) };
+        let all = ctx.store.get(key(workspace, room)).await?.into_iter().flat_map(|env| env.data.0.into_values());
+        let secret = all.filter(|(about, _)| about.kind == EnvKind::Secret);
+        Ok(Self(
+            secret.filter_map(|(about, sealed)| ctx.signer.open(&(workspace, room, about.name), &sealed)).collect(),
+        ))
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        secrets::redact(&secrets::without(text, &self.0)).into()
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Listed {
+    env: Vec<About>,
+}
+
+async fn list(ctx: Ctx, who: Caller, input: ARoom) -> Result<Listed> {
+    let room = rooms::enter(&ctx, &who, input.channel_id).await?;
+    let all = ctx.store.get(key(room.workspace, room.id)).await?.into_iter().flat_map(|env| env.data.0.into_values());
+    Ok(Listed { env: all.map(|(about, _)| about).collect() })
+}
+
+async fn load_to_change(ctx: &Ctx, who: &Caller, room: RoomId) -> Result<(Option<Row<Env>>, Env)> {
+    let room = rooms::enter(ctx, who, room).await?;
+    if !who.workspace.features.zero_to_one {
+        return Err(Error::forbidden(
+            "This needs Zero to one, which `update_workspace` switches on with `features.zeroToOne`",
+        ));
+    }
+    let found = ctx.store.get(key(room.workspace, room.id)).await?;
+    let env = found.as_deref().cloned().unwrap_or_default();
+    Ok((found, env))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Set {
+    channel_id: RoomId,
+    /// Letters, digits and underscores, with no digit first.
+    name: Line<128>,
+    value: Text<32_768>,
+    kind: Option<Choice<EnvKind>>,
+}
+
+async fn set(ctx: Ctx, who: Caller, Set { channel_id: room, name, value, kind }: Set) -> Result<Change<About>> {
+    if name.starts_with(|c: char| c.is_ascii_digit()) || !name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_') {
+        return Err(Error::invalid_field("name", "must be letters, digits and underscores, with no digit first"));
+    }
+    if value.contains('\0') {
+        return Err(Error::invalid_field("value", "must not hold a NUL"));
+    }
+    let (workspace, (found, mut env)) = (who.workspace.id, load_to_change(&ctx, &who, room).await?);
+    let about = About {
+        name: name.to_string(),
+        kind: kind.map(|kind| kind.0).unwrap_or_default(),
+        fingerprint: ctx.signer.fingerprint(&("env", room, &value)).as_str()[..16].into(),
+        updated_by: who.member.id,
+        updated_at: ctx.now(),
+        last_used_at: None,
+    };
+    env.0.insert(name.to_string(), (about.clone(), ctx.signer.seal(&(workspace, room, &name), &value)?));
+    if to_json(&env).len() > MAX_STORED_BYTES {
+        return Err(Error::conflict(
+            "A room's environment takes at most 200 KB as it is stored; remove something first",
+        ));
+    }
+    Ok(Change { output: about, commit: Commit::of([Write::save(key(workspace, room), found.as_ref(), &env)]) })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Delete {
+    channel_id: RoomId,
+    name: Line<128>,
+}
+
+async fn delete(ctx: Ctx, who: Caller, input: Delete) -> Result<Change<Done>> {
+    let (found, mut env) = load_to_change(&ctx, &who, input.channel_id).await?;
+    env.0.remove(&*input.name).ok_or_else(|| Error::not_found("Environment value"))?;
+    Ok(Change::done(Commit::of([Write::save(key(who.workspace.id, input.channel_id), found.as_ref(), &env)])))
+}

@@ -1,0 +1,80 @@
+//! Paying for model calls. A run sets money aside before it calls, and settles when it needs more or comes to rest. So
+//! a usual run touches its budgets twice, however many calls it makes.
+
+use trama_shared::{
+    Commit, Ctx, Result,
+    records::budgets::{Account, Books, Hold},
+};
+
+use super::{Fact, Failure, Run};
+use crate::model::Quote;
+
+/// In tokens of output. A call is not made for less than the first.
+const SHORTEST_ANSWER: u64 = 256;
+const USUAL_ANSWER: u64 = 4096;
+/// A run takes more than a usual answer needs only while this many could do so side by side.
+const RUNS_AT_ONCE: u64 = 8;
+
+#[derive(Default)]
+pub struct Purse {
+    pub hold: Option<Hold>,
+    /// Of that hold.
+    pub spent: u64,
+}
+
+impl Purse {
+    pub fn left(&self) -> u64 {
+        self.hold.as_ref().map_or(0, |hold| hold.amount.saturating_sub(self.spent))
+    }
+}
+
+pub enum Funding {
+    Covered,
+    /// The call may be made once these commit.
+    Granted(Fact, Commit),
+    /// It gives back what it holds, so that runs which wait for money never wait for each other.
+    Released(Fact, Commit),
+    /// Other runs hold what it needs, and may not spend it.
+    Wait,
+    Refused(Failure),
+}
+
+pub async fn arrange(ctx: &Ctx, run: &Run, quote: &Quote) -> Result<Funding> {
+    let (purse, month) = (&run.state.purse, ctx.now().start_of_month());
+    if purse.left() >= quote.most() {
+        return Ok(Funding::Covered);
+    }
+    let held_in = purse.hold.as_ref().map_or(month, |hold| hold.month);
+    let mut books = Books::open(ctx, run.workspace, &run.state.spec.accounts(), held_in).await?;
+    purse.hold.iter().for_each(|hold| books.settle(hold, purse.spent));
+    let (account, unspent) = books.tightest();
+    let amount = (unspent / RUNS_AT_ONCE).clamp(quote.with(USUAL_ANSWER), 2 * quote.most()).min(unspent);
+    Ok(match &purse.hold {
+        Some(_) if held_in != month || amount > books.free() => {
+            Funding::Released(Fact::Reserved(None), books.into_commit(ctx).await?)
+        }
+        _ if unspent < quote.with(SHORTEST_ANSWER) => Funding::Refused(refusal(account)),
+        _ if amount > books.free() => Funding::Wait,
+        _ => Funding::Granted(Fact::Reserved(Some(books.hold(amount))), books.into_commit(ctx).await?),
+    })
+}
+
+fn refusal(account: Account) -> Failure {
+    let (whose, action) = match account {
+        Account::Workspace => ("The workspace", "set_workspace_budget"),
+        Account::Room(_) => ("This room", "set_channel_budget"),
+        Account::Agent(_) => ("This agent", "update_agent"),
+    };
+    let message = format!(
+        "{whose} has too little of its monthly budget left for a model call. An admin can raise it with `{action}`."
+    );
+    Failure::new(Failure::OVER_BUDGET, message)
+}
+
+/// For the step with which a run comes to rest.
+pub async fn settle(ctx: &Ctx, run: &Run) -> Result<Commit> {
+    let Purse { hold: Some(hold), spent } = &run.state.purse else { return Ok(Commit::default()) };
+    let mut books = Books::open(ctx, run.workspace, &run.state.spec.accounts(), hold.month).await?;
+    books.settle(hold, *spent);
+    books.into_commit(ctx).await
+}

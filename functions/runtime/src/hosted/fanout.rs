@@ -1,0 +1,222 @@
+//! Fan-out: a manager's call of `delegate` starts a run for each specialist, and ends when they all have.
+
+use futures::future::try_join_all;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use trama_channels::{
+    Tally,
+    messages::cards::{Card, RunGraph, RunNode},
+};
+use trama_shared::{
+    Commit, Ctx, Error, Result,
+    ids::{self, MemberId, RunId, WorkspaceId},
+    input::{Line, Text, clip},
+    job::{Attempt, Handler, Job, Lane, Progress},
+    operation::Operation,
+    principal::Caller,
+    records::{handovers::Summons, rooms::EnteredRoom, runs::RunStatus},
+    store::retry,
+    time::Time,
+};
+
+use super::{engage, summon::launch, thread::Cards};
+use crate::{
+    control,
+    engine::{
+        Fact, Phase, Run,
+        calls::{CallPhase, MAX_SHOWN_OUTPUT},
+        steer::steer,
+    },
+};
+
+pub const DELEGATE: &str = "delegate";
+const MAX_SPECIALISTS: usize = 6;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Brief {
+    pub manager: RunId,
+    pub task: String,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Plan {
+    summary: String,
+    pub parts: Vec<Assigned>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Assigned {
+    pub agent: MemberId,
+    mention: String,
+    task: String,
+    pub run: RunId,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Delegation {
+    /// How the job is split, for the people in the room.
+    plan: Text<2000>,
+    #[schemars(length(min = 1, max = MAX_SPECIALISTS))]
+    assignments: Vec<Assignment>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Assignment {
+    /// The handle of another agent in this room.
+    agent: Line<60>,
+    /// All that it needs to know, beside the thread.
+    task: Text<5000>,
+}
+
+/// It only checks the plan. The runs start with the step that records it.
+pub fn delegate_tool() -> Operation {
+    Operation::read(
+        DELEGATE,
+        "Hand parts of a job to other agents, who work side by side, and get their results.",
+        check,
+    )
+    .agent_tool()
+    .not_for_people()
+}
+
+async fn check(ctx: Ctx, who: Caller, input: Delegation) -> Result<Plan> {
+    let (workspace, count) = (who.workspace.id, input.assignments.len());
+    let (room, chain) = who
+        .member
+        .mandate
+        .room
+        .zip(who.member.mandate.chain)
+        .ok_or_else(|| Error::forbidden("Only a hosted agent can delegate"))?;
+    if !(1..=MAX_SPECIALISTS).contains(&count) {
+        return Err(Error::invalid_field("assignments", format!("must hold 1 to {MAX_SPECIALISTS}")));
+    }
+    if !Tally::load(&ctx.store, workspace, chain.onward()).await?.admits(count) {
+        return Err(Error::conflict(format!("That is too many runs: {}", Tally::rule())));
+    }
+    let assign = async |Assignment { agent: name, task }| {
+        let absent = || Error::invalid(format!("{} is no other hosted or remote agent in this room", &*name));
+        let agent = who
+            .find_member(&ctx, &name)
+            .await?
+            .filter(|agent| agent.is_summoned() && agent.id != who.member.id)
+            .ok_or_else(absent)?;
+        EnteredRoom::load(&ctx.store, workspace, &agent, room).await?.ok_or_else(absent)?;
+        Ok(Assigned { agent: agent.id, mention: agent.mention(), task: task.into(), run: RunId(ids::random()) })
+    };
+    try_join_all(input.assignments.into_iter().map(assign))
+        .await
+        .map(|parts| Plan { summary: input.plan.into(), parts })
+}
+
+fn node(run: &Run, agent_id: MemberId) -> RunNode {
+    let ended_at = run.state.has_ended().then_some(run.head.at);
+    RunNode { run_id: run.id, agent_id, status: run.state.status(), started_at: run.created_at, ended_at }
+}
+
+impl Plan {
+    pub(super) fn text(&self) -> String {
+        let line = |part: &Assigned| format!("\n- {}: {}", part.mention, clip(&part.task.replace('\n', " "), 300));
+        format!("{}\n{}", self.summary, String::from_iter(self.parts.iter().map(line)))
+    }
+
+    pub(super) fn card(&self, manager: &Run, summons: &Summons, started_at: Time) -> Card {
+        let queued = |part: &Assigned| RunNode {
+            run_id: part.run,
+            agent_id: part.agent,
+            status: RunStatus::Queued,
+            started_at,
+            ended_at: None,
+        };
+        Card::Plan(RunGraph {
+            manager: node(manager, summons.agent),
+            specialists: self.parts.iter().map(queued).collect(),
+        })
+    }
+
+    /// The commit that starts the specialists, who answer the manager's own summons.
+    pub(super) async fn start(&self, ctx: &Ctx, manager: &Run, summons: &Summons) -> Result<Commit> {
+        let (workspace, chain, tools) = (manager.workspace, summons.chain.onward(), crate::toolbox());
+        let mut commit = Commit::of([Tally::load(&ctx.store, workspace, chain).await?.count(self.parts.len())]);
+        for part in &self.parts {
+            let summons = Summons { agent: part.agent, chain, ..*summons };
+            let Some(mut submission) = engage(ctx, workspace, &tools, summons, part.run).await? else { continue };
+            submission.spec.tools.retain(|tool| tool != DELEGATE);
+            submission.spec.brief = Some(Brief { manager: manager.id, task: part.task.clone() });
+            commit.merge(launch(ctx, &submission).await?);
+        }
+        Ok(commit)
+    }
+
+    fn results(&self, specialists: &[Option<Run>]) -> Value {
+        let share = MAX_SHOWN_OUTPUT / self.parts.len() / 2;
+        let result = |(part, run): (&Assigned, &Option<Run>)| match run
+            .as_ref()
+            .map(|run| (&run.state.phase, run.state.answer()))
+        {
+            Some((_, Some(answer))) => json!({"agent": part.mention, "answer": clip(&answer, share)}),
+            Some((Phase::Failed(failure), _)) => json!({"agent": part.mention, "error": clip(&failure.message, share)}),
+            _ => json!({"agent": part.mention, "error": "It was stopped before it could answer"}),
+        };
+        json!({"results": Vec::from_iter(self.parts.iter().zip(specialists).map(result))})
+    }
+}
+
+/// Looks at a manager and its specialists, after any of them has changed: it redraws the plans, gives the manager the
+/// results that are all in, and cancels what a manager that has ended left behind.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Gather {
+    pub manager: RunId,
+}
+
+impl Job for Gather {
+    const KIND: &'static str = "gather";
+    const LANE: Lane = Lane::Jobs;
+}
+
+pub fn gather_handler() -> Handler {
+    Handler::new(|ctx: Ctx, attempt: Attempt, job: Gather| async move {
+        retry(|| gather(&ctx, attempt.workspace, job.manager)).await.map(|()| Progress::Done)
+    })
+}
+
+async fn gather(ctx: &Ctx, workspace: WorkspaceId, id: RunId) -> Result<()> {
+    let Some(manager) = Run::load(&ctx.store, workspace, id).await? else { return Ok(()) };
+    let (cards, mut joined) =
+        (ctx.store.get(Cards::key(&manager)).await?.map(|row| row.data).unwrap_or_default(), Vec::new());
+    for (number, (call, plan)) in manager.state.plans.iter().enumerate() {
+        // The card is read before the runs, so that an older view of them cannot be written over a newer.
+        let card = match cards.plans.get(&number) {
+            Some(card) => Card::load(&ctx.store, workspace, *card).await?,
+            None => None,
+        };
+        let (latest, specialists) = futures::try_join!(
+            manager.reload(&ctx.store),
+            try_join_all(plan.parts.iter().map(|part| Run::load(&ctx.store, workspace, part.run)))
+        )?;
+        let nodes = plan.parts.iter().zip(&specialists).filter_map(|(part, run)| Some(node(run.as_ref()?, part.agent)));
+        let graph = manager
+            .state
+            .spec
+            .summons()
+            .map(|summons| RunGraph { manager: node(&latest, summons.agent), specialists: nodes.collect() });
+        ctx.store
+            .commit(card.zip(graph).map(|(card, graph)| Card::Plan(graph).over(&card, None)).into_iter().collect())
+            .await?;
+
+        let is_awaited = manager.state.calls.all[*call].phase == CallPhase::Delegated && !manager.state.has_ended();
+        if is_awaited && specialists.iter().flatten().all(|run| run.state.has_ended()) {
+            joined.push(Fact::CallEnded { call: *call, outcome: Ok(plan.results(&specialists).to_string()), tries: 1 });
+        }
+        for orphan in
+            specialists.into_iter().flatten().filter(|run| manager.state.has_ended() && !run.state.has_ended())
+        {
+            control::stop(ctx, orphan, None, Some("Its manager's run has ended".into()), None)
+                .await?
+                .1
+                .apply(ctx)
+                .await?;
+        }
+    }
+    if joined.is_empty() { Ok(()) } else { steer(ctx, manager, joined).await?.1.apply(ctx).await }
+}
