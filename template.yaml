@@ -110,8 +110,6 @@ Mappings:
         - GET /.well-known/oauth-protected-resource
         - GET /.well-known/oauth-protected-resource/api/mcp
         - GET /api/v1/me
-        - GET /join
-        - GET /join.js
     Channels:
       Keys:
         - ANY /api/v1/channels
@@ -153,6 +151,8 @@ Mappings:
         - GET /api/v1/status/page
         - GET /api/v1/ready
         - GET /ready
+    Web:
+      Keys: [GET /, GET /login, GET /join, POST /session, "GET /assets/{file+}", "ANY /w/{page+}"]
     Mcp:
       Keys: [$default, GET /api/v1/docs/json, GET /api/v1/docs/openapi.json]
   ManagedByAws:
@@ -310,6 +310,13 @@ Resources:
       Role: !GetAtt McpRole.Arn
       LoggingConfig: { LogGroup: !Ref McpLogs }
 
+  WebFunction:
+    Type: AWS::Serverless::Function
+    Metadata: { BuildMethod: rust-cargolambda, BuildProperties: { Binary: trama-web } }
+    Properties:
+      Role: !GetAtt WebRole.Arn
+      LoggingConfig: { LogGroup: !Ref WebLogs }
+
   WakeFunction:
     Type: AWS::Serverless::Function
     Metadata: { BuildMethod: rust-cargolambda, BuildProperties: { Binary: trama-wake } }
@@ -385,7 +392,7 @@ Resources:
 
   Fn::ForEach::Roles:
     - Name
-    - [Auth, Channels, Mentions, Tasks, Runtime, Status, Mcp, Wake, Chat, Worker]
+    - [Auth, Channels, Mentions, Tasks, Runtime, Status, Mcp, Web, Wake, Chat, Worker]
     - ${Name}Logs:
         Type: AWS::Logs::LogGroup
         Properties:
@@ -423,6 +430,7 @@ Resources:
         - !Ref RuntimeRole
         - !Ref StatusRole
         - !Ref McpRole
+        - !Ref WebRole
         - !Ref WakeRole
         - !Ref ChatRole
         - !Ref WorkerRole
@@ -437,7 +445,7 @@ Resources:
     Type: AWS::IAM::Policy
     Properties:
       PolicyName: FindDueJobs
-      Roles: [!Ref McpRole, !Ref WorkerRole]
+      Roles: [!Ref McpRole, !Ref WebRole, !Ref WorkerRole]
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -457,6 +465,7 @@ Resources:
         - !Ref RuntimeRole
         - !Ref StatusRole
         - !Ref McpRole
+        - !Ref WebRole
         - !Ref ChatRole
         - !Ref WorkerRole
       PolicyDocument:
@@ -527,6 +536,7 @@ Resources:
         - !Ref RuntimeRole
         - !Ref StatusRole
         - !Ref McpRole
+        - !Ref WebRole
         - !Ref ChatRole
         - !Ref WorkerRole
       PolicyDocument:
@@ -552,7 +562,7 @@ Resources:
     Type: AWS::IAM::Policy
     Properties:
       PolicyName: Ping
-      Roles: [!Ref ChannelsRole, !Ref RuntimeRole, !Ref McpRole, !Ref WakeRole, !Ref ChatRole, !Ref WorkerRole]
+      Roles: [!Ref ChannelsRole, !Ref RuntimeRole, !Ref McpRole, !Ref WebRole, !Ref WakeRole, !Ref ChatRole, !Ref WorkerRole]
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -578,7 +588,7 @@ Resources:
 
   Fn::ForEach::HttpFunctions:
     - Name
-    - [Auth, Channels, Mentions, Tasks, Runtime, Status, Mcp]
+    - [Auth, Channels, Mentions, Tasks, Runtime, Status, Mcp, Web]
     - ${Name}Integration:
         Type: AWS::ApiGatewayV2::Integration
         Properties:

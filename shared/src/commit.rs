@@ -72,11 +72,13 @@ impl Commit {
         self.writes.extend(other.writes);
         self.queued.extend(other.queued);
         self.inline.extend(other.inline);
-        self.pings.extend(other.pings);
+        other.pings.into_iter().for_each(|topic| self.ping(topic));
     }
 
     pub fn ping(&mut self, topic: Topic) {
-        self.pings.push(topic);
+        if !self.pings.contains(&topic) {
+            self.pings.push(topic);
+        }
     }
 
     /// Fails only if the writes do. What follows them is either retried by the sweep or allowed to be lost.

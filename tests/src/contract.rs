@@ -24,7 +24,11 @@ pub fn check(method: &str, path: &str, reply: &Reply) {
             || path.ends_with("/server-card")
             || !reply.body.is_object()
             || reply.headers.contains_key("content-disposition"));
-    if path == "/api/mcp" || path.starts_with("/oauth/") || method == "OPTIONS" || is_page {
+    if path == "/api/mcp"
+        || ["/oauth/", "/w/", "/session"].iter().any(|start| path.starts_with(start))
+        || method == "OPTIONS"
+        || is_page
+    {
         return;
     }
     let operation = DOCUMENT["paths"].as_object().unwrap().iter().filter(|(template, _)| fits(template, path));

@@ -7,6 +7,10 @@ use trama_shared::mail::{Mail, Mailer};
 pub struct Outbox(Mutex<Vec<Mail>>);
 
 impl Outbox {
+    pub fn texts(&self, to: &str) -> Vec<String> {
+        self.0.lock().iter().filter(|mail| mail.to == to).map(|mail| mail.text.clone()).collect()
+    }
+
     /// The tokens in the links of one kind, `reset` or `verify`, that were sent to an address.
     pub fn tokens(&self, to: &str, kind: &str) -> Vec<String> {
         let token = |mail: &Mail| {

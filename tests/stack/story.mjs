@@ -65,8 +65,7 @@ export async function tellStory(t, defer, { visitor, setupToken, model, sentMail
     await visitor.get("/health");
     await visitor.get("/api/v1/health");
     assert.ok((await visitor.get("/openapi.json")).paths["/api/v1/chat"].post);
-    assert.match(await visitor.get("/join"), /join\.js/);
-    await visitor.get("/join.js");
+    await visitor.get(/\/assets\/\w+\/entrance\.js/.exec(await visitor.get("/join"))?.[0] ?? "/missing");
     assert.ok((await visitor.get("/api/v1/chatter", { status: 404 })).error.code);
     assert.ok((await visitor.get("/api/v1/me", { status: 401 })).error.hint);
     assert.equal((await visitor.post("/api/v1/chat", { message: "hello" }, { status: 401 })).success, false);

@@ -7,7 +7,19 @@ import { sampleEvent } from "./lib/workspace.mjs";
 
 const stack = resources();
 const cloudFront = stack.Distribution.Properties.DistributionConfig;
-const FUNCTIONS = ["Auth", "Channels", "Chat", "Mcp", "Mentions", "Runtime", "Status", "Tasks", "Wake", "Worker"];
+const FUNCTIONS = [
+  "Auth",
+  "Channels",
+  "Chat",
+  "Mcp",
+  "Mentions",
+  "Runtime",
+  "Status",
+  "Tasks",
+  "Wake",
+  "Web",
+  "Worker",
+];
 
 /** @param {string} type */
 const all = (type, within = stack) =>
@@ -191,7 +203,7 @@ test("each function has its own role and log group, and no grant beyond these", 
     "logs:CreateLogStream,logs:PutLogEvents on ${OwnLogs.Arn}": FUNCTIONS,
     "dynamodb:BatchGetItem,dynamodb:Query,dynamodb:PutItem on ${Table.Arn}": FUNCTIONS,
     "dynamodb:DeleteItem on ${Table.Arn}": allBut("Mentions"),
-    "dynamodb:Query on ${Table.Arn}/index/due": ["Mcp", "Worker"],
+    "dynamodb:Query on ${Table.Arn}/index/due": ["Mcp", "Web", "Worker"],
     "s3:GetObject,s3:PutObject on ${Bucket.Arn}/values/*": allBut("Wake"),
     "dynamodb:Scan on ${Table.Arn}": ["Worker"],
     "s3:ListBucket on ${Bucket.Arn}": ["Worker"],
@@ -208,6 +220,7 @@ test("each function has its own role and log group, and no grant beyond these", 
       "Mcp",
       "Runtime",
       "Wake",
+      "Web",
       "Worker",
     ],
   });

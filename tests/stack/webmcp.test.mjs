@@ -48,7 +48,7 @@ test("a command gets the read tools that its owner named, and no others", () =>
 
     const [{ id: room }] = (await owner.get("/api/v1/channels")).channels;
     const { id } = await owner.post(`/api/v1/channels/${room}/messages`, { body: "@rex any tea?" }, { status: 201 });
-    const answer = await eventually("its answer", async () => (await owner.get(`/api/v1/threads/${id}`)).replies[0]);
+    const answer = await eventually("its answer", async () => (await owner.replies(id, "message"))[0]);
     assert.deepEqual(
       answer.body.split("\n"),
       ['"name":"stock"', '{"name":"stock","item":"tea"}', "no order", "no unnamed"],

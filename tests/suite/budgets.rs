@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use trama_shared::time::DAY;
 use trama_tests::{
     App, column,
-    model::{Answer, Prompt, wire},
+    model::{Answer, Mishap, Prompt, wire},
     text,
 };
 
@@ -122,7 +122,7 @@ async fn an_agents_budget_stops_it_alone_and_only_an_admin_lifts_it() {
 }
 
 #[tokio::test]
-async fn a_run_that_is_cancelled_or_waits_for_a_person_holds_nothing() {
+async fn a_run_at_rest_holds_nothing_and_a_call_that_is_cut_off_is_not_free() {
     let app = App::with(&[PRICED]).await;
     app.owner.hire("rex", json!({"tools": ["create_task"]})).await;
     app.owner.set_policy("create_task", "required").await;
@@ -130,6 +130,7 @@ async fn a_run_that_is_cancelled_or_waits_for_a_person_holds_nothing() {
     app.owner.card(&app.owner.say(&app.room, "@rex").await, "approval").await;
     assert_eq!(of_room(&app).await["reservedCredits"], 0.0);
 
+    let spent = async || of_room(&app).await["spentCredits"].as_f64().unwrap();
     app.model.pause(true);
     let card = app.owner.card(&app.owner.say(&app.room, "@rex").await, "progress").await;
     app.model.has_been_asked(2).await;
@@ -137,4 +138,11 @@ async fn a_run_that_is_cancelled_or_waits_for_a_person_holds_nothing() {
     app.owner.post(&format!("runtime/runs/{}/cancel", text(&card["run_id"])), json!({})).await.ok();
     app.idle().await;
     assert_eq!(of_room(&app).await["reservedCredits"], 0.0);
+    // Each try counts for 1,000 tokens of answer, at $15 a million, and for its prompt.
+    assert!((1.5..2.0).contains(&spent().await));
+
+    app.model.pause(false);
+    app.model.script(|_| Answer::says_and_calls(&["One", "Two"], &[]).with_mishap(1, Mishap::Cut));
+    app.owner.answer_to(&app.owner.say(&app.room, "@rex").await).await;
+    assert!((4.0 * 1.5..4.0 * 2.0).contains(&spent().await));
 }

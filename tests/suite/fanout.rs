@@ -93,3 +93,22 @@ async fn a_crash_at_any_write_of_a_fan_out_files_one_task_and_gives_one_answer()
         }
     }
 }
+
+#[tokio::test]
+async fn a_managers_retry_keeps_what_its_specialists_had_finished() {
+    let app = team().await;
+    app.owner.set_policy("create_task", "required").await;
+    let message = app.owner.say(&app.room, "@lead go").await;
+    app.idle().await;
+    let manager = text(&app.owner.card(&message, "plan").await["run_id"]);
+    app.owner.post(&format!("runtime/runs/{manager}/cancel"), json!({})).await.ok();
+    app.idle().await;
+    app.owner.set_policy("create_task", "none").await;
+    app.owner.post(&format!("runs/{manager}/retry"), json!({})).await.ok();
+    app.idle().await;
+
+    let answer = text(&app.owner.replies(&message).await[1]["body"]);
+    assert!(answer.contains("Filed.") && answer.contains("Looked."), "{answer}");
+    let calls_of = |agent| app.model.prompts().iter().filter(|prompt| prompt.is_of(agent)).count();
+    assert_eq!(["lead", "rex", "scout"].map(calls_of), [2, 2, 1]);
+}

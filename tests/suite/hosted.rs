@@ -245,3 +245,28 @@ async fn row_11_a_loop_through_an_external_agent_or_a_tool_stops_too() {
     app.idle().await;
     assert_eq!(app.model.prompts().len(), 2 * 8);
 }
+
+#[tokio::test]
+async fn a_run_ends_when_a_guest_joins_or_its_message_is_deleted_and_its_retry_knows_nothing() {
+    let app = App::start().await;
+    let guest = app.owner.invite("gus", "guest").await;
+    let doc = app.owner.make("create_doc", json!({"title": "Margins", "body": "zebra-nine"})).await;
+    app.owner.hire("rex", json!({"tools": ["get_doc", "create_task"]})).await;
+    app.owner.set_policy("create_task", "required").await;
+    app.model.obey(&[("get_doc", json!({"docId": doc})), ("create_task", json!({"title": "One"}))]);
+    let (withdrawn, overheard) = (app.owner.say(&app.room, "@rex").await, app.owner.say(&app.room, "@rex").await);
+    let cards = [app.owner.card(&withdrawn, "approval").await, app.owner.card(&overheard, "approval").await];
+    let outcome = async |card: &serde_json::Value| {
+        app.owner.decide_card(card, "approved", false).await.ok();
+        app.owner.at_rest(&card["run_id"]).await["error"]["code"].take()
+    };
+    app.owner.delete(&withdrawn).await;
+    assert_eq!(outcome(&cards[0]).await, "summons_gone");
+    app.owner.seat(&app.room, &guest.id().await).await;
+    assert_eq!(outcome(&cards[1]).await, "guest_joined");
+
+    app.owner.post(&format!("runs/{}/retry", text(&cards[1]["run_id"])), json!({})).await.ok();
+    app.idle().await;
+    assert!(!guest.get(&format!("threads/{overheard}")).await.ok().to_string().contains("zebra-nine"));
+    assert_eq!(app.owner.get("tasks").await.ok()["tasks"], json!([]));
+}

@@ -2,7 +2,6 @@
 
 mod account;
 mod credentials;
-mod join_page;
 mod oauth;
 mod whoami;
 mod workspace;
@@ -16,7 +15,7 @@ pub use account::{
     founder::{Welcome, prepare_first_owner, workspace as first_workspace},
     travellers::{Arrival, Traveller},
 };
-pub use oauth::{ENDPOINTS as OAUTH_ENDPOINTS, challenge, routes as oauth_routes};
+pub use oauth::{ENDPOINTS as OAUTH_ENDPOINTS, challenge, pages, routes as oauth_routes};
 pub use workspace::{
     agents::operations as agent_operations, deletion::is_under_way as is_being_erased, imported::Author,
     templates::TEMPLATES,
@@ -27,12 +26,8 @@ pub fn operations() -> Vec<Arc<Operation>> {
     groups.into_iter().flatten().map(Arc::new).collect()
 }
 
-pub fn job_handlers(mailer: Arc<dyn Mailer>) -> [Handler; 2] {
-    [account::letters::handler(mailer), workspace::deletion::handler()]
-}
-
-pub fn pages(url: &str) -> Vec<http::Page> {
-    join_page::pages().into_iter().chain(oauth::pages(url)).collect()
+pub fn job_handlers(mailer: Arc<dyn Mailer>) -> [Handler; 3] {
+    [account::letters::handler(mailer.clone()), account::reminders::handler(mailer), workspace::deletion::handler()]
 }
 
 pub fn router(ctx: &Ctx) -> Router {

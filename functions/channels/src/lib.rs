@@ -36,6 +36,7 @@ pub fn job_handlers() -> Vec<Handler> {
     vec![
         inbox::notify::handler(),
         inbox::assignments::handler(),
+        inbox::reminders::handler(),
         rooms::deletion::handler(),
         messages::files::handler(),
         budgets::notice_handler(),

@@ -5,7 +5,9 @@ mod discovery;
 mod health;
 mod jobs;
 mod manifest;
+mod onboarding;
 mod openapi;
+pub mod page_tools;
 mod server;
 
 use std::sync::Arc;
@@ -30,11 +32,17 @@ pub fn catalogue() -> Vec<Arc<Operation>> {
 }
 
 fn own_operations() -> Vec<Arc<Operation>> {
-    [discovery::operations(), health::operations(), jobs::operations(), manifest::operations()]
-        .into_iter()
-        .flatten()
-        .map(Arc::new)
-        .collect()
+    [
+        discovery::operations(),
+        health::operations(),
+        jobs::operations(),
+        manifest::operations(),
+        onboarding::operations(),
+    ]
+    .into_iter()
+    .flatten()
+    .map(Arc::new)
+    .collect()
 }
 
 /// What this function serves on AWS.

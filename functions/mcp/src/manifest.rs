@@ -15,6 +15,8 @@ use trama_shared::{
     },
 };
 
+use crate::page_tools::PageTool;
+
 pub fn operations() -> Vec<Operation> {
     vec![
         Operation::read(
@@ -90,6 +92,8 @@ enum Idempotency {
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Disposition {
+    /// A room's page offers it, as `webmcp` says.
+    PageAdapter,
     /// No page offers it; call it remotely.
     Remote,
     InteractiveOnly,
@@ -122,6 +126,7 @@ struct Command {
     shown_once: &'static [&'static str],
     interactive_only: bool,
     webmcp_disposition: Disposition,
+    webmcp: Option<PageTool>,
     deprecation: Option<Deprecation>,
 }
 
@@ -153,7 +158,7 @@ async fn list(_: Ctx, who: Caller, filter: Filter) -> Result<Manifest> {
         webmcp_standard: WebMcpStandard {
             url: "https://webmachinelearning.github.io/webmcp/",
             entry_point: "document.modelContext",
-            implemented: false,
+            implemented: true,
         },
         webmcp_agent_consumer: WebMcpConsumers { local_daemon: true, hosted_agents: false },
     })
@@ -161,6 +166,7 @@ async fn list(_: Ctx, who: Caller, filter: Filter) -> Result<Manifest> {
 
 fn describe(operation: &Operation, who: &Caller) -> Command {
     let (policy, is_person) = (&operation.policy, !who.is_agent());
+    let webmcp = PageTool::of(operation).filter(|_| is_person);
     let transports = [
         (Transport::Rest, operation.is_action && is_person),
         (Transport::Route, !operation.routes.is_empty() && is_person),
@@ -203,7 +209,12 @@ fn describe(operation: &Operation, who: &Caller) -> Command {
         },
         shown_once: operation.secrets,
         interactive_only: policy.is_interactive,
-        webmcp_disposition: if policy.is_interactive { Disposition::InteractiveOnly } else { Disposition::Remote },
+        webmcp_disposition: match &webmcp {
+            Some(_) => Disposition::PageAdapter,
+            None if policy.is_interactive => Disposition::InteractiveOnly,
+            None => Disposition::Remote,
+        },
+        webmcp,
         deprecation: operation.deprecation,
     }
 }

@@ -33,7 +33,10 @@ pub struct Server {
 impl Server {
     pub async fn run(self, listener: TcpListener, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
         let Self { ctx, table, doorbell, worker, tickets } = self;
-        let router = http::finish(trama_mcp::whole_router(&ctx).merge(sockets::routes(&ctx)), &ctx);
+        let router = http::finish(
+            trama_mcp::whole_router(&ctx).merge(trama_web::router(&ctx)).merge(sockets::routes(&ctx)),
+            &ctx,
+        );
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let stopping = CancellationToken::new();
         let serving = axum::serve(listener, router.into_make_service())

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 
 use crate::{
-    ids::{MemberId, RunId, WorkspaceId},
+    Context, Result,
+    ids::{MemberId, RoomId, RunId, WorkspaceId},
     secrets::Claims,
     store::Partition,
     time::Time,
@@ -19,11 +20,17 @@ use crate::{
 
 /// The name of the broadcast event that a ping is.
 pub const EVENT: &str = "wake";
+/// It is under the two hours after which API Gateway closes a WebSocket.
+const KEY_LIFE: Duration = Duration::from_secs(100 * 60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Topic {
     Inbox(WorkspaceId, MemberId),
+    /// Something in a room or its threads has changed.
+    Room(WorkspaceId, RoomId),
+    /// Some public room has a new post.
+    Commons(WorkspaceId),
     /// This and the next are for requests that wait on a run. No key opens them to a WebSocket.
     RunStep(RunId),
     RunRest(RunId),
@@ -33,6 +40,8 @@ impl fmt::Display for Topic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Topic::Inbox(workspace, member) => write!(f, "inbox:{workspace}:{member}"),
+            Topic::Room(workspace, room) => write!(f, "room:{workspace}:{room}"),
+            Topic::Commons(workspace) => write!(f, "commons:{workspace}"),
             Topic::RunStep(run) => write!(f, "run-step:{run}"),
             Topic::RunRest(run) => write!(f, "run-rest:{run}"),
         }
@@ -40,6 +49,11 @@ impl fmt::Display for Topic {
 }
 
 impl Topic {
+    /// It checks no access.
+    pub fn key(self, ctx: &Context) -> Result<String> {
+        ctx.signer.sign(&KeyClaims { topic: self }, ctx.now() + KEY_LIFE)
+    }
+
     /// The name that a realtime client joins it by.
     pub fn channel(&self) -> String {
         format!("realtime:{self}")

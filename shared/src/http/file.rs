@@ -17,7 +17,7 @@ use crate::{Error, Result};
 pub const CONTENT_FIELD: &str = "content";
 const OPAQUE: &str = "application/octet-stream";
 /// The only types that a browser is invited to show. SVG is none of them, since it can hold scripts.
-const PICTURES: [&str; 5] = ["image/png", "image/jpeg", "image/gif", "image/webp", "image/avif"];
+pub const PICTURES: [&str; 5] = ["image/png", "image/jpeg", "image/gif", "image/webp", "image/avif"];
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -68,7 +68,7 @@ pub struct File {
 }
 
 /// Whatever the file holds, it cannot run as a page of this origin.
-pub(super) fn download(output: &str) -> Result<Response> {
+pub fn download(output: &str) -> Result<Response> {
     let File { name, content } = serde_json::from_str(output).map_err(Error::internal)?;
     let (media_type, manner) =
         if content.is_picture() { (content.media_type(), "inline") } else { (OPAQUE, "attachment") };

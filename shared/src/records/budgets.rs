@@ -66,6 +66,10 @@ impl Account {
         Key::alone(format!("budget#{workspace}#{self}"))
     }
 
+    fn usual_limit(self, ctx: &Context) -> Option<Credits> {
+        (self == Account::Workspace).then_some(ctx.settings.monthly_credits)
+    }
+
     /// With none, the workspace has the operator's default, and any other account no limit.
     pub fn set_limit(self, workspace: WorkspaceId, limit: Option<Credits>) -> Write {
         limit.map_or_else(
@@ -147,7 +151,7 @@ impl Books {
             keys.iter().flat_map(|(_, limit, shards)| shards.iter().map(|key| &key.address).chain([&limit.address]));
         let (items, mut books) = (ctx.store.get_all(Vec::from_iter(wanted.cloned())).await?, Vec::new());
         for (account, limit, shards) in keys {
-            let usual = (account == Account::Workspace).then_some(ctx.settings.monthly_credits);
+            let usual = account.usual_limit(ctx);
             let read = |key: Key<Shard>| {
                 items.get(key.clone()).map(|found| (key, found.clone(), found.map(|row| row.data).unwrap_or_default()))
             };
@@ -249,7 +253,7 @@ impl BudgetView {
         limit: Option<Credits>,
     ) -> Result<(Self, Write)> {
         let mut books = Books::open(ctx, workspace, &[account], ctx.now().start_of_month()).await?;
-        books.books[0].limit = limit.or((account == Account::Workspace).then_some(ctx.settings.monthly_credits));
+        books.books[0].limit = limit.or(account.usual_limit(ctx));
         Ok((Self::of(&books), account.set_limit(workspace, limit)))
     }
 

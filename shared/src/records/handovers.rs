@@ -76,3 +76,16 @@ impl Job for RoomDeleted {
     const KIND: &'static str = "room_deleted";
     const LANE: Lane = Lane::Jobs;
 }
+
+/// From an inbox to its person's e-mail address.
+#[derive(Serialize, Deserialize)]
+pub struct Reminder {
+    pub account: MemberId,
+    pub approvals: usize,
+    pub mentions: usize,
+}
+
+impl Job for Reminder {
+    const KIND: &'static str = "reminder";
+    const LANE: Lane = Lane::Jobs;
+}

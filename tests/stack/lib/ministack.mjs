@@ -104,6 +104,7 @@ export async function deploy(defer, model) {
     `Model=${model.id}`,
     `ModelBaseUrl=${model.baseUrl}`,
     "ModelKeySecret=model-key",
+    "GitHubApiUrl=http://127.0.0.1:1",
     `Models='[{"model":"bedrock/global.amazon.nova-2-lite-v1:0","aliases":["nova"]}]'`,
     `MailFrom=${SENDER}`,
   );

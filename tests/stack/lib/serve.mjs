@@ -16,7 +16,13 @@ export async function serve(defer, variables) {
   const [model, address, data] = await Promise.all([startModel(defer), freeAddress(), scratchFolder(defer)]);
   const url = `http://${address}`;
   const launch = async () => {
-    const env = { TRAMA_MODEL: model.id, OPENAI_BASE_URL: model.baseUrl, OPENAI_API_KEY: model.key, ...variables };
+    const env = {
+      TRAMA_MODEL: model.id,
+      GITHUB_API_URL: "http://127.0.0.1:1",
+      OPENAI_BASE_URL: model.baseUrl,
+      OPENAI_API_KEY: model.key,
+      ...variables,
+    };
     const started = start(defer, tramaBinary, ["serve", "--listen", address, "--data", data], env);
     await started.ready(`${url}/health`);
     return started;

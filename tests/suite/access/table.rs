@@ -60,6 +60,7 @@ edit_message           STA  guest   write  {"messageId": "$own_message", "body":
 execute_tool           ST   member  write  {"name": "utility.hash"}
 execute_workflow       ST   member  write  {"name": "$shelved", "context": {}}
 finish_agent_run       A    member  write  {"runId": "$agent_run", "answer": "x"}
+finish_onboarding      ST   member  write  {}
 forgot_password        P    -       -      {"email": "owner@example.com"}
 fork_run               ST   member  write  {"runId": "$run"}
 get_account            ST   guest   read   {}
@@ -80,6 +81,7 @@ get_links              STA  guest   read   {"channelId": "$room"}
 get_mcp_server_health  ST   member  read   {"serverId": "$idle_server"}
 get_model              ST   guest   read   {"id": "default"}
 get_model_health       ST   guest   read   {}
+get_onboarding         ST   member  read   {}
 get_pricing            STK  guest   read   {}
 get_readiness          P    -       -      {}
 get_report             STA  guest   read   {"messageId": "$report"}
@@ -158,6 +160,7 @@ list_workspaces        S    guest   read   {}
 load_workflow          ST   admin   admin  {"content": "$workflow_file"}
 login                  P    -       -      {"email": "owner@example.com", "password": "$password"}
 logout                 S    guest   write  {}
+mark_inbox             ST   guest   write  {}
 mark_read              STA  guest   write  {"channelId": "$room"}
 move_doc               STA  member  write  {"docId": "$doc", "parentId": "$folder"}
 move_doc_folder        STA  member  write  {"folderId": "$folder"}
@@ -169,6 +172,7 @@ post_report            STA  guest   write  {"channelId": "$room", "title": "t", 
 propose_doc_edit       STA  member  write  {"docId": "$doc", "body": "new"}
 quarantine_mcp_capability ST   admin   admin  {"serverId": "$server", "capabilityId": "p", "reason": "r"}
 read_channel           STA  guest   read   {"channelId": "$room"}
+read_inbox             ST   guest   read   {}
 read_mcp_resource      ST   member  write  {"serverId": "$server", "uri": "a://b"}
 read_run_events        STA  guest   read   {"runId": "$readable_run"}
 receive_github_event   P    -       -      {"workspaceId": "$workspace", "X-GitHub-Event": "pull_request", "X-Hub-Signature-256": "$github_signature", "content": "$github_event"}
@@ -198,6 +202,7 @@ revoke_api_key         ST   guest   write  {"keyId": "$key"}
 revoke_connection      ST   guest   write  {"connectionId": "$connection"}
 revoke_invitation      ST   admin   admin  {"invitationId": "$invitation"}
 save_automation        ST   admin   admin  {"channelId": "$room", "name": "n", "trigger": {"kind": "webhook"}, "agentId": "scout", "prompt": "p"}
+save_onboarding        ST   member  write  {"answers": {"intent": "A shop"}}
 search_messages        STA  guest   read   {"q": "hi"}
 send_verification      S    guest   write  {}
 set_automation_enabled ST   admin   admin  {"channelId": "$room", "automationId": "$automation", "enabled": false}

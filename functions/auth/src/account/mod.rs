@@ -7,6 +7,7 @@ pub mod logins;
 mod profile;
 mod recovery;
 mod registration;
+pub mod reminders;
 pub mod travellers;
 
 use email_address::{EmailAddress, Options};

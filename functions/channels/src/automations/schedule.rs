@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use trama_shared::{
     Commit, Ctx, Error, Result,
     ids::{AutomationId, RoomId, WorkspaceId},
-    input::clip,
     job::{Attempt, Handler, Job, Lane, Progress},
     store::{Write, retry},
     time::Time,
@@ -32,11 +31,8 @@ impl Trigger {
         let Trigger::Schedule { cron, timezone } = self else { return Ok(None) };
         let unknown = |_| Error::invalid_field("trigger", "its timezone must be a name such as Europe/Madrid, or UTC");
         let zone = TimeZone::get(&timezone.as_deref().unwrap_or("UTC").replace(' ', "_")).map_err(unknown)?;
-        let refused = |error: croner::errors::CronError| {
-            Error::invalid_field(
-                "trigger",
-                format!("its cron must be five fields that name some time: {}", clip(&error.to_string(), 200)),
-            )
+        let refused = |_| {
+            Error::invalid_field("trigger", "its cron must be five fields that name some time, such as `0 9 * * 1-5`")
         };
         let cron = CronParser::builder().seconds(Seconds::Disallowed).build().parse(cron).map_err(refused)?;
         let from = Timestamp::from_second(time.seconds()).map_err(Error::internal)?.to_zoned_datetime(zone);

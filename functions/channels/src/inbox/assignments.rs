@@ -31,7 +31,7 @@ async fn announce(ctx: &Ctx, workspace: WorkspaceId, job: JobId, assignment: &As
     let Some(room) = venue(ctx, workspace, assignment, &members).await? else { return Ok(()) };
     let mut body = format!("Assigned T-{} to {}", assignment.number, assignee.mention());
     // The tracker is closed to guests.
-    if !members::has_guests(&ctx.store, &room).await? {
+    if !members::has_guests(&ctx.store, room.workspace, room.id).await? {
         body += ": ";
         body.extend(
             assignment.title.chars().flat_map(|c| MARKDOWN_SIGNS.contains(c).then_some('\\').into_iter().chain([c])),

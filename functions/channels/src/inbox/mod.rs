@@ -5,6 +5,8 @@ pub mod chains;
 pub mod mentions;
 pub mod notify;
 mod poll;
+pub mod reminders;
+mod unread;
 mod wake;
 
 use schemars::JsonSchema;
@@ -16,7 +18,7 @@ use trama_shared::{
 };
 
 pub fn operations() -> Vec<Operation> {
-    [poll::operations(), wake::operations()].into_iter().flatten().collect()
+    [poll::operations(), unread::operations(), wake::operations()].into_iter().flatten().collect()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -18,7 +18,7 @@ use trama_shared::{
     store::{Key, Range, Store, Write, retry},
 };
 
-use super::{Notification, Reason, chains::Tally, inbox, mentions::Mentions};
+use super::{Notification, Reason, chains::Tally, inbox, mentions::Mentions, reminders};
 use crate::{
     messages::{Draft, Message, Voice, compose},
     rooms::members,
@@ -177,6 +177,7 @@ async fn deliver(ctx: &Ctx, workspace: WorkspaceId, job: &Notify, member: &Membe
         let inbox = inbox(workspace, member.id);
         let head = inbox.head(&ctx.store).await?;
         commit.write(inbox.append_at(head, ctx.now(), Notification { message: job.message, reason }).1);
+        reminders::arrange(ctx, &mut commit, workspace, member, head.seq + 1, reason);
         commit.ping(Topic::Inbox(workspace, member.id));
     }
     match commit.apply(ctx).await {

@@ -6,16 +6,15 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use trama_shared::{
     Ctx, Result,
-    doorbell::{EVENT, KeyClaims, Topic},
+    doorbell::{EVENT, Topic},
     input::Nothing,
     operation::{Method, Operation, Route},
     principal::Caller,
     time::Time,
 };
 
-/// Both are under the two hours after which API Gateway closes a WebSocket.
+/// Ten minutes before the key ends.
 const REFRESH_AFTER: Duration = Duration::from_secs(90 * 60);
-const KEY_LIFE: Duration = Duration::from_secs(100 * 60);
 
 pub fn operations() -> Vec<Operation> {
     vec![
@@ -45,7 +44,7 @@ async fn get_wake(ctx: Ctx, who: Caller, _: Nothing) -> Result<Wake> {
     let (topic, now) = (Topic::Inbox(who.workspace.id, who.member.id), ctx.now());
     Ok(Wake {
         url: ctx.settings.wake_url.clone(),
-        key: ctx.signer.sign(&KeyClaims { topic }, now + KEY_LIFE)?,
+        key: topic.key(&ctx)?,
         topic: topic.to_string(),
         event: EVENT,
         refresh_at: now + REFRESH_AFTER,

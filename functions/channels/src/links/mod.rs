@@ -11,6 +11,7 @@ use trama_shared::{
     input::{Line, Whole},
     operation::{Change, Done, Method, Operation, Route},
     principal::Caller,
+    records::workspace::Role,
     schema,
     store::{Partition, Range, Store, Write},
     time::Time,
@@ -112,6 +113,10 @@ async fn list(ctx: Ctx, who: Caller, input: ARoom) -> Result<Links> {
     let room = rooms::enter(&ctx, &who, input.channel_id).await?;
     let rows = ctx.store.query(&of(room.workspace, room.id), Range::ALL).await?.rows;
     let mut links = github::refreshed(&ctx, room.workspace, rows).await?;
+    // It was fetched with the workspace's token, which may read more than a guest should.
+    if who.member.role == Role::Guest || who.is_shut_in() {
+        links.iter_mut().for_each(|link| link.live = None);
+    }
     links.sort_by_key(|link| (!matches!(link.target, Target::Repo), std::cmp::Reverse(link.created_at)));
     Ok(Links { links })
 }

@@ -4,11 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use trama_shared::{
-    Result,
+    Commit, Result,
     ids::{MemberId, MessageId, RunId, WorkspaceId},
-    log::{Entry, Log},
+    log::Entry,
     records::runs::RunStatus,
-    store::{Row, Store, Write},
+    store::{Row, Store},
     time::Time,
 };
 
@@ -74,19 +74,22 @@ impl Card {
         store.get(Message::key(workspace, id.place())).await
     }
 
-    /// The write that puts this in place of a card, and its text too if there is one. It is not marked as edited.
-    pub fn over(self, entry: &Row<Entry<Message>>, text: Option<String>) -> Write {
-        let body = text.unwrap_or_else(|| entry.value.body.clone());
-        Log::revise(entry, Message { body, card: Some(self.into()), ..entry.value.clone() })
-    }
-
-    pub async fn replace(
+    /// The commit that puts this in place of a card, and its text too if there is one. It is not marked as edited.
+    pub fn over(
         self,
-        store: &Store,
         workspace: WorkspaceId,
         id: MessageId,
-        text: String,
-    ) -> Result<Option<Write>> {
-        Ok(Self::load(store, workspace, id).await?.map(|entry| self.over(&entry, Some(text))))
+        entry: &Row<Entry<Message>>,
+        text: Option<String>,
+    ) -> Commit {
+        let body = text.unwrap_or_else(|| entry.value.body.clone());
+        Message { body, card: Some(self.into()), ..entry.value.clone() }.replacing(workspace, id, entry)
+    }
+
+    pub async fn replace(self, store: &Store, workspace: WorkspaceId, id: MessageId, text: String) -> Result<Commit> {
+        Ok(Self::load(store, workspace, id)
+            .await?
+            .map(|entry| self.over(workspace, id, &entry, Some(text)))
+            .unwrap_or_default())
     }
 }

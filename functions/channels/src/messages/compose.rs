@@ -4,10 +4,15 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use trama_shared::{
     Commit, Ctx, Error, Result,
+    doorbell::Topic,
     ids::{FileId, MAX_POSITION, MemberId, MessageId, RunId, TaskId},
     log::{Entry, Head, Log},
     operation::Change,
-    records::{handovers::Chain, rooms::EnteredRoom, workspace::Member},
+    records::{
+        handovers::Chain,
+        rooms::{EnteredRoom, Visibility},
+        workspace::Member,
+    },
     search::Corpus,
     store::Row,
     time::Time,
@@ -177,6 +182,10 @@ impl<'a> Composer<'a> {
     }
 
     pub fn finish(mut self) -> Commit {
+        self.commit.ping(Topic::Room(self.room.workspace, self.room.id));
+        if self.root.is_none() && self.room.visibility == Visibility::Public {
+            self.commit.ping(Topic::Commons(self.room.workspace));
+        }
         self.commit.write_all(self.root.map(|root| {
             let (replies, last_reply_at) = (root.value.replies + self.replies, Some(self.head.at));
             Log::revise(&root, Message { replies, last_reply_at, ..root.value.clone() })

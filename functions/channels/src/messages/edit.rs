@@ -86,7 +86,7 @@ async fn edit(ctx: Ctx, who: Caller, Edit { message_id: id, body }: Edit) -> Res
                 chains::of(&ctx, room.workspace, &who.member, id).await?,
             );
         }
-        commit.write(Log::revise(&entry, message));
+        commit.merge(message.replacing(room.workspace, id, &entry));
     }
     Ok(Change { output: Edited { id, url: link::url(&ctx, room.workspace, id), edited_at }, commit })
 }
@@ -115,7 +115,7 @@ async fn erase(ctx: &Ctx, room: &EnteredRoom, place: Place, entry: Row<Entry<Mes
     let (workspace, old) = (room.workspace, &entry.value);
     let empty = Message::by(old.author, old.author_name.clone(), old.author_kind, String::new());
     let tombstone = Message { is_deleted: true, replies: old.replies, last_reply_at: old.last_reply_at, ..empty };
-    let mut commit = Commit::of([Log::revise(&entry, tombstone)]);
+    let mut commit = tombstone.replacing(workspace, place.id(), &entry);
     Corpus::Messages.of(workspace).note(&mut commit, &Note::of_deleted(place.id().0, entry.head()));
     commit.write_all(old.is_pinned.then(|| Write::discard(pins::key(workspace, place, entry.at))));
     files::detach(ctx, &mut commit, room, &old.attachments);

@@ -16,7 +16,8 @@ mod view;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trama_shared::{
-    Ctx, Error, Result,
+    Commit, Ctx, Error, Result,
+    doorbell::Topic,
     ids::{Byline, MemberId, MessageId, Place, RoomId, RunId, TaskId, WorkspaceId},
     log::{Entry, Head, Log},
     operation::Operation,
@@ -183,6 +184,17 @@ impl Message {
     pub fn key(workspace: WorkspaceId, place: Place) -> Key<Entry<Message>> {
         let (feed, seq) = Feed::holding(place);
         feed.log(workspace).key(seq)
+    }
+
+    /// The commit that puts this in place of a message, and tells whoever has its room open.
+    fn replacing(self, workspace: WorkspaceId, id: MessageId, entry: &Row<Entry<Message>>) -> Commit {
+        let mut commit = Commit::of([Log::revise(entry, self)]);
+        commit.ping(Topic::Room(workspace, id.place().room));
+        commit
+    }
+
+    pub(crate) fn awaits_approval(&self) -> bool {
+        matches!(self.card.as_deref(), Some(Card::Approval(card)) if card.status == "pending")
     }
 
     /// A deleted message still shows, empty, while its thread has replies.

@@ -3,10 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trama_shared::{
-    Commit, Ctx, Result,
+    Ctx, Result,
     ids::{MessageId, Place, RoomId, WorkspaceId},
     input::{Limit, ListCursor},
-    log::Log,
     operation::{Change, Done, Method, Operation, Route},
     principal::Caller,
     store::{Key, More, Partition, Range, Write},
@@ -47,7 +46,9 @@ async fn set(ctx: Ctx, who: Caller, AMessage { message_id: id }: AMessage, is_pi
     rooms::check_may_post(&room, &who.member)?;
     let key = key(room.workspace, id.place(), entry.at);
     let pin = if is_pinned { Write::overwrite(key, &id) } else { Write::discard(key) };
-    Ok(Change::done(Commit::of([pin, Log::revise(&entry, Message { is_pinned, ..entry.value.clone() })])))
+    let mut commit = Message { is_pinned, ..entry.value.clone() }.replacing(room.workspace, id, &entry);
+    commit.write(pin);
+    Ok(Change::done(commit))
 }
 
 #[derive(Deserialize, JsonSchema)]

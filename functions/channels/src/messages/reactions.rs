@@ -3,9 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trama_shared::{
-    Commit, Ctx, Error, Result,
+    Ctx, Error, Result,
     ids::{MemberId, MessageId},
-    log::Log,
     operation::{Change, Done, Operation},
     principal::Caller,
 };
@@ -79,15 +78,15 @@ async fn add(ctx: Ctx, who: Caller, input: React) -> Result<Change<Done>> {
     input.emoji.check_exists(&ctx, room.workspace).await?;
     let mut message = entry.value.clone();
     message.react(input.emoji.spelling(), who.member.id)?;
-    Ok(Change::done(Commit::of([Log::revise(&entry, message)])))
+    Ok(Change::done(message.replacing(room.workspace, input.message_id, &entry)))
 }
 
 async fn remove(ctx: Ctx, who: Caller, input: React) -> Result<Change<Done>> {
-    let (_, entry) = find(&ctx, &who, input.message_id).await?;
+    let (room, entry) = find(&ctx, &who, input.message_id).await?;
     let (mut message, emoji) = (entry.value.clone(), input.emoji.spelling());
     message.reactions.retain_mut(|reaction| {
         reaction.members.retain(|member| reaction.emoji != emoji || *member != who.member.id);
         !reaction.members.is_empty()
     });
-    Ok(Change::done(Commit::of([Log::revise(&entry, message)])))
+    Ok(Change::done(message.replacing(room.workspace, input.message_id, &entry)))
 }

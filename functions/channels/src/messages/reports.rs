@@ -3,10 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trama_shared::{
-    Commit, Ctx, Error, Result,
+    Ctx, Error, Result,
     ids::{MemberId, MessageId, RoomId},
     input::{Choice, Line, Patch, Text},
-    log::Log,
     operation::{Change, Method, Operation, Route},
     principal::Caller,
     time::Time,
@@ -158,5 +157,8 @@ async fn decide(ctx: Ctx, who: Caller, input: Decide) -> Result<Change<Decision>
         decided_at: ctx.now(),
     };
     let card = Some(Card::Report(Report { decision: Some(decision.clone()), ..report }).into());
-    Ok(Change { output: decision, commit: Commit::of([Log::revise(&entry, Message { card, ..entry.value.clone() })]) })
+    Ok(Change {
+        output: decision,
+        commit: Message { card, ..entry.value.clone() }.replacing(who.workspace.id, input.message_id, &entry),
+    })
 }

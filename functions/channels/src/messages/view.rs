@@ -101,7 +101,9 @@ impl MessageView {
     }
 
     pub async fn show_graphs(store: &Store, room: &EnteredRoom, messages: &mut [Self]) -> Result<()> {
-        if messages.iter().any(|message| message.unshown_graph.is_some()) && !members::has_guests(store, room).await? {
+        if messages.iter().any(|message| message.unshown_graph.is_some())
+            && !members::has_guests(store, room.workspace, room.id).await?
+        {
             messages.iter_mut().for_each(|message| message.run_graph = message.unshown_graph.take());
         }
         Ok(())

@@ -38,9 +38,9 @@ pub fn operations() -> Vec<Operation> {
 }
 
 /// Guests are in a room only by their seats.
-pub async fn has_guests(store: &Store, room: &EnteredRoom) -> Result<bool> {
-    let seats = store.all(&Seat::of(room.workspace, room.id)).await?;
-    let seated = store.get_each(seats.iter().map(|seat| Member::key(room.workspace, seat.member)).collect()).await?;
+pub async fn has_guests(store: &Store, workspace: WorkspaceId, room: RoomId) -> Result<bool> {
+    let seats = store.all(&Seat::of(workspace, room)).await?;
+    let seated = store.get_each(seats.iter().map(|seat| Member::key(workspace, seat.member)).collect()).await?;
     Ok(seated.iter().any(|member| member.role == Role::Guest))
 }
 

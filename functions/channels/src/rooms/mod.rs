@@ -6,7 +6,7 @@ mod icon;
 mod list;
 pub mod members;
 mod settings;
-mod unread;
+pub(crate) mod unread;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

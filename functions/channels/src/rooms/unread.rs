@@ -5,10 +5,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trama_shared::{
     Commit, Ctx, Error, Result,
-    ids::{MessageId, RoomId},
+    ids::{MessageId, Place, RoomId, WorkspaceId},
     input::{Limit, ListCursor},
     operation::{Change, Done, Method, Operation, Route},
     principal::{Caller, Principal},
+    records::workspace::Member,
     store::{Key, More, Partition, Range, Write},
 };
 
@@ -36,7 +37,19 @@ pub fn operations() -> Vec<Operation> {
 
 /// The number of the last post that they have read.
 fn bookmark(who: &Principal, room: RoomId) -> Key<u64> {
-    Partition::new(format!("bookmarks#{}#{}", who.workspace.id, who.member.tenure)).key(room)
+    bookmarks(who.workspace.id, &who.member).key(room)
+}
+
+fn bookmarks(workspace: WorkspaceId, member: &Member) -> Partition<u64> {
+    Partition::new(format!("bookmarks#{workspace}#{}", member.tenure))
+}
+
+/// The bookmark of the room or the thread that holds a message, and the number that it has once that is read.
+pub fn bookmark_over(workspace: WorkspaceId, member: &Member, place: Place) -> (Key<u64>, u64) {
+    match place.reply {
+        0 => (bookmarks(workspace, member).key(place.room), place.post),
+        reply => (bookmarks(workspace, member).key(place.root().id()), reply),
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -97,10 +110,20 @@ struct Mark {
     channel_id: RoomId,
     /// The last message read, which may be an earlier one than before. Without it, the newest.
     message_id: Option<MessageId>,
+    /// Marks all of this thread instead of the room.
+    thread_id: Option<MessageId>,
 }
 
 async fn mark(ctx: Ctx, who: Caller, input: Mark) -> Result<Change<Done>> {
     let room = enter(&ctx, &who, input.channel_id).await?;
+    if let Some(place) = input.thread_id.map(MessageId::place) {
+        if place.room != room.id {
+            return Err(Error::not_found("Message"));
+        }
+        let reply = Feed::thread(place).log(room.workspace).head(&ctx.store).await?.seq;
+        let (key, read) = bookmark_over(room.workspace, &who.member, Place { reply, ..place });
+        return Ok(Change::done(Commit::of((reply > 0).then(|| Write::overwrite(key, &read)))));
+    }
     let newest = Feed::room(room.id).log(room.workspace).head(&ctx.store).await?.seq;
     let read = match input.message_id.map(MessageId::place) {
         None => newest,

@@ -2,7 +2,7 @@
 
 mod fork;
 mod human_tasks;
-mod retry;
+pub(crate) mod retry;
 
 use std::time::Duration;
 

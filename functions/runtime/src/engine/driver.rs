@@ -101,6 +101,7 @@ async fn drive(means: Means, attempt: Attempt, job: Drive) -> Result<Progress<Dr
                     }
                     Payment::NotYet | Payment::Refused => continue,
                 }
+                driver.pen.record([Fact::Staked(inquiry.quote.likely())]);
             }
             driver.pen.record(intent);
             if matches!(effect, Effect::Nothing | Effect::GatherContext | Effect::RuleOnCalls) {

@@ -1,6 +1,6 @@
 //! What a run does outside its ledger. Each effect gives the facts that it has found out.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicU64};
 
 use anyhow::anyhow;
 use futures::future::try_join_all;
@@ -49,7 +49,11 @@ impl Means {
     }
 
     async fn rule_on_calls(&self, run: &Run) -> Result<Vec<Fact>> {
-        let (judge, state, now) = (self.tools.judge(&self.ctx, run).await?, &run.state, self.ctx.now());
+        let (state, now) = (&run.state, self.ctx.now());
+        let (judge, obstacle) = futures::try_join!(self.tools.judge(&self.ctx, run), hosted::obstacle(&self.ctx, run))?;
+        if let Some(failure) = obstacle {
+            return Ok(fail(state, failure).facts);
+        }
         let unruled = state.calls.in_phase(CallPhase::Unruled);
         Ok(unruled
             .flat_map(|(number, invocation)| calls::rule(state, number, judge.terms(&invocation.call), now))
@@ -101,6 +105,14 @@ impl Means {
     }
 
     pub async fn ask(&self, run: &Run, inquiry: Inquiry) -> Result<Vec<Fact>> {
+        let broken = AtomicU64::new(0);
+        let outcomes = self.call_model(run, inquiry, &broken).await?;
+        let forfeit = Some(broken.into_inner()).filter(|tries| *tries > 0).map(Fact::Forfeited);
+        let withdrawal = hosted::obstacle(&self.ctx, run).await?.map(|failure| fail(&run.state, failure).facts);
+        Ok(forfeit.into_iter().chain(outcomes).chain(withdrawal.unwrap_or_default()).collect())
+    }
+
+    async fn call_model(&self, run: &Run, inquiry: Inquiry, broken: &AtomicU64) -> Result<Vec<Fact>> {
         let (Inquiry { is_thinking, mut prompts, offered, toolbox, quote }, state) = (inquiry, &run.state);
         let (model, tools) = (model_of(run)?, toolbox.definitions(&self.ctx, &offered));
         let request = |turns| Request {
@@ -111,6 +123,7 @@ impl Means {
             cache: state.spec.chat().and_then(|chat| chat.cache.as_ref()).filter(|_| !is_thinking),
             deadline: state.deadline,
             affordable: quote.output_limit(state.purse.left()),
+            broken,
             listener: None,
         };
         if is_thinking {

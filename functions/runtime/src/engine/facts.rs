@@ -52,6 +52,10 @@ pub enum Fact {
 
     /// What it held is settled, and it holds this from here on. Coming to rest settles it too.
     Reserved(Option<Hold>),
+    /// What the coming call of a model is charged if it never reports its usage.
+    Staked(u64),
+    /// This many tries of it broke off partway.
+    Forfeited(u64),
     /// A reasoning strategy asks the model this many questions at once.
     ThoughtsRequested {
         count: usize,

@@ -49,6 +49,14 @@ impl Stage {
         WORKING.into_iter().chain([HumanReview, Recovering, Compensating, Quarantined]).chain(TERMINAL)
     }
 
+    /// The edges of a run in which nothing goes wrong.
+    pub fn usual_edges() -> impl Iterator<Item = (Stage, Stage)> {
+        let is_usual = |stage: &Stage| WORKING.contains(stage) || [HumanReview, Completed].contains(stage);
+        Self::all()
+            .filter(is_usual)
+            .flat_map(move |from| from.successors().into_iter().filter(is_usual).map(move |to| (from, to)))
+    }
+
     pub fn successors(self) -> Vec<Stage> {
         let own: &[Stage] = match self {
             Idle => &[RunInitialized],

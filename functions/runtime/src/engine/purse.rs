@@ -20,6 +20,8 @@ pub struct Purse {
     pub hold: Option<Hold>,
     /// Of that hold.
     pub spent: u64,
+    /// For the call that is under way.
+    pub stake: u64,
 }
 
 impl Purse {
@@ -73,7 +75,7 @@ fn refusal(account: Account) -> Failure {
 
 /// For the step with which a run comes to rest.
 pub async fn settle(ctx: &Ctx, run: &Run) -> Result<Commit> {
-    let Purse { hold: Some(hold), spent } = &run.state.purse else { return Ok(Commit::default()) };
+    let Purse { hold: Some(hold), spent, .. } = &run.state.purse else { return Ok(Commit::default()) };
     let mut books = Books::open(ctx, run.workspace, &run.state.spec.accounts(), hold.month).await?;
     books.settle(hold, *spent);
     books.into_commit(ctx).await

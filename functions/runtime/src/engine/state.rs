@@ -100,7 +100,10 @@ impl State {
         match fact {
             Fact::Created(_) | Fact::CallRuled(..) | Fact::CallStarted(_) | Fact::CallLost(_) => {}
             Fact::Forked => self.spec.clone().fork.iter().for_each(|fork| self.diverge(fork)),
-            Fact::Leased => (self.leases, self.fruitless_leases) = (self.leases + 1, self.fruitless_leases + 1),
+            Fact::Leased => {
+                self.abandon_call();
+                (self.leases, self.fruitless_leases) = (self.leases + 1, self.fruitless_leases + 1)
+            }
             Fact::Moved(stage) => self.stage = *stage,
             Fact::ContextBuilt(context) => {
                 (self.conversation, self.phase) = ([context, &self.opening()[..]].concat(), Phase::Ready)
@@ -116,10 +119,12 @@ impl State {
                 self.spend(reply);
                 self.hear(reply.clone());
             }
-            Fact::ModelFailed(failure) => self.phase = Phase::ModelFailed(failure.clone()),
+            Fact::ModelFailed(failure) => (self.phase, self.purse.stake) = (Phase::ModelFailed(failure.clone()), 0),
             Fact::CallsOpened(_) => self.phase = Phase::Calling,
             Fact::CallEnded { .. } => self.fruitless_leases = 0,
-            Fact::Reserved(hold) => self.purse = Purse { hold: hold.clone(), spent: 0 },
+            Fact::Reserved(hold) => self.purse = Purse { hold: hold.clone(), ..Purse::default() },
+            Fact::Staked(amount) => self.purse.stake = *amount,
+            Fact::Forfeited(tries) => self.forfeit(*tries),
             Fact::Delegated(call, plan) => self.plans.push((*call, plan.clone())),
             Fact::CallsClosed => {
                 self.conversation.extend(self.calls.results());
@@ -171,6 +176,18 @@ impl State {
             self.spending.add(model, reply);
         }
         (self.fruitless_leases, self.purse.spent) = (0, self.purse.spent.saturating_add(reply.charge()));
+        self.purse.stake = 0;
+    }
+
+    fn forfeit(&mut self, tries: u64) {
+        let amount = (self.purse.stake * tries).min(self.purse.left());
+        (self.purse.spent, self.spending.charge) = (self.purse.spent + amount, self.spending.charge + amount);
+    }
+
+    /// The provider bills a call that was cut off by a crash or a cancellation all the same.
+    fn abandon_call(&mut self) {
+        self.forfeit(1);
+        self.purse.stake = 0;
     }
 
     fn hear(&mut self, reply: Reply) {
@@ -233,6 +250,7 @@ impl State {
     }
 
     fn end(&mut self, phase: Phase) {
+        self.abandon_call();
         self.reviews.withdraw_all();
         (self.phase, self.is_parked) = (phase, false);
     }

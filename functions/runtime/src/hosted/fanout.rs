@@ -10,24 +10,18 @@ use trama_channels::{
 };
 use trama_shared::{
     Commit, Ctx, Error, Result,
-    ids::{self, MemberId, RunId, WorkspaceId},
+    ids::{self, MemberId, RunId},
     input::{Line, Text, clip},
-    job::{Attempt, Handler, Job, Lane, Progress},
     operation::Operation,
     principal::Caller,
     records::{handovers::Summons, rooms::EnteredRoom, runs::RunStatus},
-    store::retry,
     time::Time,
 };
 
-use super::{engage, summon::launch, thread::Cards};
+use super::{engage, summon::launch};
 use crate::{
-    control,
-    engine::{
-        Fact, Phase, Run,
-        calls::{CallPhase, MAX_SHOWN_OUTPUT},
-        steer::steer,
-    },
+    control::retry::Remains,
+    engine::{Phase, Run, calls::MAX_SHOWN_OUTPUT},
 };
 
 pub const DELEGATE: &str = "delegate";
@@ -51,6 +45,9 @@ pub struct Assigned {
     mention: String,
     task: String,
     pub run: RunId,
+    /// In a retry, the run that had this part before. It is `run` itself if that completed.
+    #[serde(default)]
+    earlier: Option<RunId>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -102,19 +99,47 @@ async fn check(ctx: Ctx, who: Caller, input: Delegation) -> Result<Plan> {
             .filter(|agent| agent.is_summoned() && agent.id != who.member.id)
             .ok_or_else(absent)?;
         EnteredRoom::load(&ctx.store, workspace, &agent, room).await?.ok_or_else(absent)?;
-        Ok(Assigned { agent: agent.id, mention: agent.mention(), task: task.into(), run: RunId(ids::random()) })
+        Ok(Assigned {
+            agent: agent.id,
+            mention: agent.mention(),
+            task: task.into(),
+            run: RunId(ids::random()),
+            earlier: None,
+        })
     };
     try_join_all(input.assignments.into_iter().map(assign))
         .await
         .map(|parts| Plan { summary: input.plan.into(), parts })
 }
 
-fn node(run: &Run, agent_id: MemberId) -> RunNode {
+pub(super) fn node(run: &Run, agent_id: MemberId) -> RunNode {
     let ended_at = run.state.has_ended().then_some(run.head.at);
     RunNode { run_id: run.id, agent_id, status: run.state.status(), started_at: run.created_at, ended_at }
 }
 
 impl Plan {
+    /// If the manager is a retry that makes this call again, its specialists go on from where they were too.
+    pub async fn resumed(mut self, ctx: &Ctx, manager: &Run, call: usize) -> Result<Self> {
+        let mut forebear = manager.state.spec.fork.as_ref().map(|fork| fork.parent);
+        while let Some(id) = forebear {
+            let state = Run::require(&ctx.store, manager.workspace, id).await?.state;
+            let Some((_, plan)) = state.plans.iter().find(|(made_by, _)| *made_by == call) else {
+                forebear = state.spec.fork.as_ref().map(|fork| fork.parent);
+                continue;
+            };
+            let pairs = self.parts.iter_mut().zip(&plan.parts);
+            for (part, old) in pairs.filter(|(part, old)| (part.agent, &part.task) == (old.agent, &old.task)) {
+                let run = Run::load(&ctx.store, manager.workspace, old.run).await?;
+                part.earlier = Some(old.run);
+                if run.is_some_and(|run| run.state.phase == Phase::Completed) {
+                    part.run = old.run;
+                }
+            }
+            break;
+        }
+        Ok(self)
+    }
+
     pub(super) fn text(&self) -> String {
         let line = |part: &Assigned| format!("\n- {}: {}", part.mention, clip(&part.task.replace('\n', " "), 300));
         format!("{}\n{}", self.summary, String::from_iter(self.parts.iter().map(line)))
@@ -138,17 +163,22 @@ impl Plan {
     pub(super) async fn start(&self, ctx: &Ctx, manager: &Run, summons: &Summons) -> Result<Commit> {
         let (workspace, chain, tools) = (manager.workspace, summons.chain.onward(), crate::toolbox());
         let mut commit = Commit::of([Tally::load(&ctx.store, workspace, chain).await?.count(self.parts.len())]);
-        for part in &self.parts {
+        for part in self.parts.iter().filter(|part| part.earlier != Some(part.run)) {
             let summons = Summons { agent: part.agent, chain, ..*summons };
             let Some(mut submission) = engage(ctx, workspace, &tools, summons, part.run).await? else { continue };
             submission.spec.tools.retain(|tool| tool != DELEGATE);
             submission.spec.brief = Some(Brief { manager: manager.id, task: part.task.clone() });
+            if let Some(earlier) = part.earlier
+                && let Some(remains) = Remains::load(&ctx.store, workspace, earlier).await?
+            {
+                remains.pass_to(&mut submission);
+            }
             commit.merge(launch(ctx, &submission).await?);
         }
         Ok(commit)
     }
 
-    fn results(&self, specialists: &[Option<Run>]) -> Value {
+    pub(super) fn results(&self, specialists: &[Option<Run>]) -> Value {
         let share = MAX_SHOWN_OUTPUT / self.parts.len() / 2;
         let result = |(part, run): (&Assigned, &Option<Run>)| match run
             .as_ref()
@@ -160,63 +190,4 @@ impl Plan {
         };
         json!({"results": Vec::from_iter(self.parts.iter().zip(specialists).map(result))})
     }
-}
-
-/// Looks at a manager and its specialists, after any of them has changed: it redraws the plans, gives the manager the
-/// results that are all in, and cancels what a manager that has ended left behind.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Gather {
-    pub manager: RunId,
-}
-
-impl Job for Gather {
-    const KIND: &'static str = "gather";
-    const LANE: Lane = Lane::Jobs;
-}
-
-pub fn gather_handler() -> Handler {
-    Handler::new(|ctx: Ctx, attempt: Attempt, job: Gather| async move {
-        retry(|| gather(&ctx, attempt.workspace, job.manager)).await.map(|()| Progress::Done)
-    })
-}
-
-async fn gather(ctx: &Ctx, workspace: WorkspaceId, id: RunId) -> Result<()> {
-    let Some(manager) = Run::load(&ctx.store, workspace, id).await? else { return Ok(()) };
-    let (cards, mut joined) =
-        (ctx.store.get(Cards::key(&manager)).await?.map(|row| row.data).unwrap_or_default(), Vec::new());
-    for (number, (call, plan)) in manager.state.plans.iter().enumerate() {
-        // The card is read before the runs, so that an older view of them cannot be written over a newer.
-        let card = match cards.plans.get(&number) {
-            Some(card) => Card::load(&ctx.store, workspace, *card).await?,
-            None => None,
-        };
-        let (latest, specialists) = futures::try_join!(
-            manager.reload(&ctx.store),
-            try_join_all(plan.parts.iter().map(|part| Run::load(&ctx.store, workspace, part.run)))
-        )?;
-        let nodes = plan.parts.iter().zip(&specialists).filter_map(|(part, run)| Some(node(run.as_ref()?, part.agent)));
-        let graph = manager
-            .state
-            .spec
-            .summons()
-            .map(|summons| RunGraph { manager: node(&latest, summons.agent), specialists: nodes.collect() });
-        ctx.store
-            .commit(card.zip(graph).map(|(card, graph)| Card::Plan(graph).over(&card, None)).into_iter().collect())
-            .await?;
-
-        let is_awaited = manager.state.calls.all[*call].phase == CallPhase::Delegated && !manager.state.has_ended();
-        if is_awaited && specialists.iter().flatten().all(|run| run.state.has_ended()) {
-            joined.push(Fact::CallEnded { call: *call, outcome: Ok(plan.results(&specialists).to_string()), tries: 1 });
-        }
-        for orphan in
-            specialists.into_iter().flatten().filter(|run| manager.state.has_ended() && !run.state.has_ended())
-        {
-            control::stop(ctx, orphan, None, Some("Its manager's run has ended".into()), None)
-                .await?
-                .1
-                .apply(ctx)
-                .await?;
-        }
-    }
-    if joined.is_empty() { Ok(()) } else { steer(ctx, manager, joined).await?.1.apply(ctx).await }
 }

@@ -2,11 +2,13 @@
 
 mod context;
 mod fanout;
+mod gather;
 mod summon;
 mod thread;
 
 use futures::{FutureExt, future::BoxFuture};
 use serde::{Deserialize, Serialize};
+use trama_channels::{messages::Message, rooms::members};
 use trama_shared::{
     Ctx, Error, Result,
     ids::WorkspaceId,
@@ -16,11 +18,15 @@ use trama_shared::{
 };
 
 pub use context::context;
-pub use fanout::{Brief, DELEGATE, Plan, delegate_tool, gather_handler};
+pub use fanout::{Brief, DELEGATE, Plan, delegate_tool};
+pub use gather::handler as gather_handler;
 pub use summon::{engage, handler as summons_handler, launch_with_card};
 pub use thread::{Shown, show};
 
-use crate::skills::Skill;
+use crate::{
+    engine::{Failure, Run},
+    skills::Skill,
+};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Answer {
@@ -42,6 +48,21 @@ pub async fn agent_in_room(
     Ok(EnteredRoom::check(&items, workspace, &agent, room)?
         .filter(|room| !room.is_archived)
         .map(|room| (agent.data, room)))
+}
+
+/// Why a hosted agent's run must not go on: its message is gone, or a guest would now read what it has learnt elsewhere.
+pub async fn obstacle(ctx: &Ctx, run: &Run) -> Result<Option<Failure>> {
+    let Some(summons) = run.state.spec.summons() else { return Ok(None) };
+    let (store, place) = (&ctx.store, summons.message.place());
+    let has_new_guest =
+        async { Ok(!summons.chain.is_shut_in && members::has_guests(store, run.workspace, place.room).await?) };
+    Ok(match futures::try_join!(store.get(Message::key(run.workspace, place)), has_new_guest)? {
+        (message, _) if message.as_ref().is_none_or(|message| message.value.is_deleted) => {
+            Some(Failure::new("summons_gone", "The message that asked for this has been deleted."))
+        }
+        (_, true) => Some(Failure::new("guest_joined", "A guest has joined this room since I began. Ask me again.")),
+        _ => None,
+    })
 }
 
 /// Refuses tools and skills that the workspace does not have.

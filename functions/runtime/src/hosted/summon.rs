@@ -73,7 +73,7 @@ pub async fn engage(
             .is_remote
             .then(|| Submission { run, ..external::submission(ctx, workspace, summons, "remote".into(), true) }));
     }
-    let is_shut_in = summons.chain.is_shut_in || members::has_guests(&ctx.store, &room).await?;
+    let is_shut_in = summons.chain.is_shut_in || members::has_guests(&ctx.store, room.workspace, room.id).await?;
     let summons = Summons { chain: Chain { is_shut_in, ..summons.chain }, ..summons };
     let mut submission = Submission { run, ..Submission::summoned(workspace, &summons, Task::React(Vec::new())) };
     let (spec, profile) = (&mut submission.spec, profile.data);

@@ -21,13 +21,13 @@ use trama_shared::{
     store::{Key, Write},
 };
 
-use super::{agent_in_room, fanout};
+use super::{agent_in_room, gather::Gather};
 use crate::{
     engine::{Phase, Run, State, calls::CallPhase, reviews::Status},
     views::Part,
 };
 
-pub const QUEUED: &str = "Waiting to begin…";
+pub const QUEUED: &str = "Waiting for its turn in this thread…";
 pub const WORKING: &str = "Working…";
 const MAX_SHOWN_INPUT: usize = 30_000;
 
@@ -87,22 +87,22 @@ pub async fn show(ctx: &Ctx, run: &Run, summons: &Summons, shown: &Shown) -> Res
         return Ok(commit);
     }
     let revised = async {
-        let Some(card) = spec.card.filter(|_| now.progress != shown.progress) else { return Ok(None) };
+        let Some(card) = spec.card.filter(|_| now.progress != shown.progress) else { return Ok(Commit::default()) };
         Card::Progress(ProgressCard { status: now.status })
             .replace(&ctx.store, run.workspace, card, now.progress.clone())
             .await
     };
     let (revised, added) = futures::try_join!(revised, add_and_decide(ctx, run, summons, shown, &now))?;
-    commit.write_all(revised);
+    commit.merge(revised);
     commit.merge(added);
     if now.status != shown.status && summons.chain.is_automated {
         commit.write(Write::overwrite(RunStatus::key(run.workspace, run.id), &now.status));
     }
     if let Some(manager) = spec.brief.as_ref().filter(|_| now.status != shown.status).map(|brief| brief.manager) {
-        commit.queue(ctx, run.workspace, &fanout::Gather { manager });
+        commit.queue(ctx, run.workspace, &Gather { manager });
     }
     if now.plans > shown.plans || (now.plans > 0 && now.status != shown.status) {
-        commit.queue(ctx, run.workspace, &fanout::Gather { manager: run.id });
+        commit.queue(ctx, run.workspace, &Gather { manager: run.id });
     }
     Ok(commit)
 }
@@ -116,7 +116,7 @@ async fn add_and_decide(ctx: &Ctx, run: &Run, summons: &Summons, shown: &Shown, 
         cards.approvals.iter().filter(|(number, _)| now.reviews.get(**number) != shown.reviews.get(**number))
     {
         let (text, card) = approval(run, number);
-        commit.write_all(card.replace(&ctx.store, run.workspace, id, text).await?);
+        commit.merge(card.replace(&ctx.store, run.workspace, id, text).await?);
     }
     let (new_reviews, new_plans) = (shown.reviews.len()..now.reviews.len(), shown.plans..now.plans);
     if ending.is_none() && new_reviews.is_empty() && new_plans.is_empty() {

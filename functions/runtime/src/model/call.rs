@@ -1,6 +1,9 @@
 //! One call to a model, with its retries.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
+};
 
 use trama_shared::{
     Ctx, Result,
@@ -31,6 +34,8 @@ pub struct Request<'a> {
     pub deadline: Option<Time>,
     /// The most tokens of output that the budget pays for.
     pub affordable: Option<usize>,
+    /// Counts the tries that wrote something and gave no reply.
+    pub broken: &'a AtomicU64,
     /// Is given the reply's text as it comes. Once it has had some, the call is not tried again.
     pub listener: Option<&'a mut (dyn FnMut(&str) + Send)>,
 }
@@ -52,7 +57,7 @@ fn failed(message: String) -> Failure {
 }
 
 async fn persist(ctx: &Ctx, client: &reqwest::Client, request: Request<'_>) -> Result<Reply, Failure> {
-    let Request { model, turns, tools, tools_are_optional, cache, affordable, mut listener, .. } = request;
+    let Request { model, turns, tools, tools_are_optional, cache, affordable, broken, mut listener, .. } = request;
     let (models, mut pauses) = (&ctx.settings.models, PAUSES.into_iter());
     let mut prompt = Prompt { model, facts: models.facts(model), turns, tools, cache, affordable };
     if tools.is_empty() || (tools_are_optional && !suit(&prompt.facts, tools)) {
@@ -62,17 +67,26 @@ async fn persist(ctx: &Ctx, client: &reqwest::Client, request: Request<'_>) -> R
         fit(&mut prompt.turns, room.saturating_sub(fit::tokens_of_tools(prompt.tools)));
     }
     loop {
-        let mut was_heard = false;
-        let mut tell = |piece: &str| listener.iter_mut().for_each(|listener| (_, was_heard) = (listener(piece), true));
-        match transport::exchange(client, &models.providers, &prompt, &mut tell).await {
-            Ok(draft) => return Ok(draft.into_reply(&prompt)),
+        let mut has_written = false;
+        let mut tell = |piece: &str| {
+            broken.fetch_add(u64::from(!std::mem::replace(&mut has_written, true)), Ordering::Relaxed);
+            listener.iter_mut().for_each(|listener| listener(piece));
+        };
+        let outcome = transport::exchange(client, &models.providers, &prompt, &mut tell).await;
+        // A short budget pays for one answer, and a listener cannot unhear one.
+        let is_last_try = has_written && (listener.is_some() || affordable.is_some());
+        match outcome {
+            Ok(draft) => {
+                broken.fetch_sub(has_written.into(), Ordering::Relaxed);
+                return Ok(draft.into_reply(&prompt));
+            }
             Err(Trouble::Passing { message, retry_after }) => match pauses.next() {
-                Some(pause) if !was_heard && retry_after <= Some(LONGEST_PAUSE) => {
+                Some(pause) if !is_last_try && retry_after <= Some(LONGEST_PAUSE) => {
                     tokio::time::sleep(retry_after.unwrap_or(pause.mul_f64(0.5 + fastrand::f64()))).await;
                 }
                 _ => return Err(failed(message)),
             },
-            Err(Trouble::Refused(_)) if was_heard => {
+            Err(Trouble::Refused(_)) if is_last_try => {
                 return Err(failed("The model stopped partway, and refused to go on".into()));
             }
             Err(Trouble::Refused(message)) => ask_for_less(&mut prompt, tools_are_optional, message)?,

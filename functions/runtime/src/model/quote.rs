@@ -6,6 +6,8 @@ use super::{Cache, ToolDefinition, Turn, fit};
 
 /// For what a provider adds to a prompt, such as its instructions on tools.
 const ADDED_TOKENS: usize = 500;
+/// Of an answer that nobody has counted.
+const LIKELY_TOKENS: u64 = 1000;
 
 /// In billionths of a US dollar.
 pub struct Quote {
@@ -39,6 +41,10 @@ impl Quote {
     /// With answers of up to this many tokens.
     pub fn with(&self, tokens: u64) -> u64 {
         self.prompts + self.per_token * tokens.min(self.most_tokens)
+    }
+
+    pub fn likely(&self) -> u64 {
+        self.prompts / fit::BYTES_PER_TOKEN as u64 + self.per_token * LIKELY_TOKENS
     }
 
     pub fn most(&self) -> u64 {

@@ -38,7 +38,8 @@ impl Toolbox {
                 .await
             {
                 Ok(Ok(plan)) if tool.name() == hosted::DELEGATE => {
-                    return Ok(Fact::Delegated(number, serde_json::from_str(&plan).map_err(Error::internal)?));
+                    let plan: hosted::Plan = serde_json::from_str(&plan).map_err(Error::internal)?;
+                    return Ok(Fact::Delegated(number, plan.resumed(ctx, run, number).await?));
                 }
                 Ok(Ok(output)) => return ended(Ok(output)),
                 Ok(Err(error)) if error.code == Some(mcp::INTERRUPTED) && !terms.is_repeatable => {

@@ -14,7 +14,7 @@ use trama_shared::{
 
 use super::{
     Source, Tool, Toolbox,
-    policy::{Approval, Policies},
+    policy::{Approval, Policies, PolicyView},
 };
 use crate::{
     engine::calls::SideEffect,
@@ -56,6 +56,8 @@ pub struct ToolDescriptor {
     permission_scope: Value,
     /// Whether the workspace's policy forbids it.
     denied: bool,
+    /// As `set_tool_policy` last had it.
+    policy: PolicyView,
     timeout_policy: TimeoutPolicy,
     retry_policy: RetryPolicy,
     human_approval_policy: HumanPolicy,
@@ -94,6 +96,7 @@ fn describe(tool: &Tool, policies: &Policies) -> ToolDescriptor {
             _ => json!([]),
         },
         denied: policy.approval == Approval::Denied,
+        policy: policy.view(),
         timeout_policy: TimeoutPolicy { timeout_ms: policy.timeout_millis(), on_timeout },
         retry_policy: RetryPolicy { max_attempts },
         human_approval_policy: HumanPolicy {

@@ -64,7 +64,28 @@ pub struct Policy {
     max_attempts: Option<u32>,
 }
 
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyView {
+    approval: Approval,
+    approver_role: Approver,
+    expires_in_seconds: Option<u32>,
+    timeout_ms: Option<u32>,
+    max_attempts: Option<u32>,
+}
+
 impl Policy {
+    pub(super) fn view(self) -> PolicyView {
+        let Self { approval, approver, life_seconds, timeout_millis, max_attempts } = self;
+        PolicyView {
+            approval,
+            approver_role: approver,
+            expires_in_seconds: life_seconds,
+            timeout_ms: timeout_millis,
+            max_attempts,
+        }
+    }
+
     pub(super) fn gate(self, tool: &Tool, nature: Nature) -> Option<Gate> {
         let is_risky =
             nature.level > SideEffect::Write || (nature.level == SideEffect::Write && tool.reach == Reach::Outside);

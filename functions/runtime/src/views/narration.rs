@@ -100,7 +100,13 @@ pub fn of(run: RunId, fact: &Fact, before: &State) -> Events {
         | Fact::CallStarted(number)
         | Fact::CallEnded { call: number, .. }
         | Fact::CallLost(number) => of_call(Part { run, number: *number }, fact, before),
-        Fact::CallsOpened(_) | Fact::CallsClosed | Fact::Woken | Fact::Answered(_) | Fact::Reserved(_) => Vec::new(),
+        Fact::CallsOpened(_)
+        | Fact::CallsClosed
+        | Fact::Woken
+        | Fact::Answered(_)
+        | Fact::Reserved(_)
+        | Fact::Staked(_)
+        | Fact::Forfeited(_) => Vec::new(),
         Fact::ReviewRequested(request) => {
             let task = Part { run, number: before.reviews.all.len() };
             each(

@@ -80,6 +80,8 @@ pub struct FsmView {
     state_attempt: u32,
     terminal_states: Value,
     allowed_transitions: Vec<Value>,
+    /// The FSM's edges, each from a state to a state. Of the harness, only those of a run in which nothing goes wrong.
+    edges: Vec<[String; 2]>,
 }
 
 impl FsmView {
@@ -113,6 +115,12 @@ impl FsmView {
             state_attempt: state.position.attempt,
             terminal_states,
             allowed_transitions: edges.collect(),
+            edges: match &state.spec.task {
+                Task::Process(process) => {
+                    process.transitions.iter().map(|edge| [edge.from.to_string(), edge.to.to_string()]).collect()
+                }
+                _ => harness::Stage::usual_edges().map(|(from, to)| [from.to_string(), to.to_string()]).collect(),
+            },
             current_state,
         }
     }

@@ -4,7 +4,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use trama_channels::rooms::{self, members};
+use trama_channels::rooms::members;
 use trama_shared::{
     Ctx, Error, Result,
     ids::RunId,
@@ -113,7 +113,7 @@ async fn read(ctx: Ctx, who: Caller, input: Read) -> Result<Replay> {
     let run = run.await?.ok_or_else(missing)?;
     let sight = sight(&ctx, &who, &run).await?.ok_or_else(missing)?;
     if let Some(room) = run.state.spec.room.filter(|_| who.is_agent())
-        && members::has_guests(&ctx.store, &rooms::enter(&ctx, &who, room).await?).await?
+        && members::has_guests(&ctx.store, run.workspace, room).await?
     {
         return Err(Error::forbidden(
             "An agent cannot replay a run while its room has a guest, to whom it might repeat it",

@@ -47,6 +47,9 @@ pub struct RunView {
     workflow_ref: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     agent_ref: Option<Value>,
+    /// The member of the workspace that runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agent_id: Option<MemberId>,
     /// `react`, `chat`, `agent`, `tool`, `workflow` or `fsm`.
     kind: &'static str,
     status: RunStatus,
@@ -133,6 +136,7 @@ impl RunView {
                 .as_ref()
                 .map_or_else(|| json!({"id": harness::ID, "version": harness::VERSION}), |workflow| json!(workflow)),
             agent_ref: labels.agent.as_ref().map(|id| json!({"id": id})),
+            agent_id: spec.agent.or(spec.summons().map(|summons| summons.agent)),
             kind,
             status: state.status(),
             parent_run_id: spec

@@ -28,6 +28,7 @@ use trama_shared::{
 };
 
 pub use memory::memory;
+pub use write::begin;
 
 const PATH: &str = "/api/v1/docs";
 const DOC_PATH: &str = "/api/v1/docs/{doc_id}";

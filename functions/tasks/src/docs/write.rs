@@ -50,6 +50,12 @@ pub async fn revise(
     Ok(Change { output: WholeDoc { doc, body }, commit })
 }
 
+/// The commit that adds a doc at the top level.
+pub async fn begin(ctx: &Ctx, who: &Principal, id: DocId, title: &str, body: String) -> Result<Commit> {
+    let doc = Doc::new(id, DocKind::Doc, title.into(), who.member.id, ctx.now());
+    Ok(revise(ctx, who, None, doc, body).await?.commit)
+}
+
 /// Refuses with the doc as it is now, so that the caller can merge without another read.
 pub async fn check_unchanged(ctx: &Ctx, who: &Principal, doc: &Doc, expected: Option<Time>) -> Result<()> {
     if expected.is_none_or(|expected| expected == doc.updated_at) {

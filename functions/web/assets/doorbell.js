@@ -1,0 +1,56 @@
+// One WebSocket for each topic that the page names. A ring has no content; it has a region drawn again.
+
+import { all } from "./page.js";
+import { refresh } from "./refresh.js";
+
+const HEARTBEAT = 25_000;
+const LONGEST_PAUSE = 15_000;
+
+/** @type {Set<string>} */
+const held = new Set();
+
+/**
+ * @param {string} topic
+ * @param {number} pause before the next try, if this one fails
+ */
+function listen(topic, pause = 500) {
+  // Each drawing brings a new key, and none once access is lost.
+  const bell = () => all("[data-bell]").find((element) => element.dataset.bell === topic)?.dataset;
+  const ring = () =>
+    Promise.all((bell()?.region?.split(" ") ?? []).map((region) => refresh(/** @type {any} */ (region))));
+  const url = bell()?.url;
+  if (!url) return void held.delete(topic);
+  held.add(topic);
+  const socket = new WebSocket(url);
+  const send = (/** @type {string} */ event, to = topic) =>
+    socket.send(JSON.stringify({ topic: to, event, payload: {}, ref: event }));
+  let isAnswered = true;
+  const beating = setInterval(() => {
+    // A dead connection would take minutes to finish closing.
+    if (!isAnswered || socket.readyState !== WebSocket.OPEN) return again();
+    isAnswered = false;
+    send("heartbeat", "phoenix");
+  }, HEARTBEAT);
+  function again() {
+    clearInterval(beating);
+    socket.onclose = socket.onmessage = null;
+    socket.close();
+    setTimeout(
+      () => ring().then(() => listen(topic, Math.min(pause * 2, LONGEST_PAUSE))),
+      pause * (0.5 + Math.random()),
+    );
+  }
+  socket.onopen = () => send("phx_join");
+  socket.onclose = again;
+  socket.onmessage = ({ data }) => {
+    isAnswered = true;
+    if (JSON.parse(data).ref === "heartbeat") return;
+    // The reply to joining counts as a ring, for whatever happened before it.
+    pause = 500;
+    ring();
+  };
+}
+
+export function listenToBells() {
+  for (const { dataset } of all("[data-bell]")) if (dataset.bell && !held.has(dataset.bell)) listen(dataset.bell);
+}
