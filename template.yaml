@@ -60,7 +60,7 @@ Parameters:
     Type: String
     Default: ""
     AllowedPattern: ^$|^[^@ ]+@[^@ ]+$
-    Description: An address that SES has verified, to send reset and verification e-mail from. Empty means no e-mail.
+    Description: An address that SES has verified, to send e-mail from. Empty means no e-mail.
   Registration:
     Type: String
     Default: invite

@@ -32,6 +32,12 @@ impl Connection {
         self.send(request, body.to_string()).await
     }
 
+    /// A page of the web app, compressed, for a connection that was opened with a sign-in's token.
+    pub async fn page(&mut self, path: &str) -> Bytes {
+        let cookie = self.authorization.replace("Bearer ", "trama-access=");
+        self.send(Request::get(path).header("cookie", cookie).header("accept-encoding", "gzip"), String::new()).await
+    }
+
     /// How long the first piece of a chat's answer took.
     pub async fn first_token(&mut self, question: &Value) -> Duration {
         let (began, mut first) = (Instant::now(), None);

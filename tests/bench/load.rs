@@ -64,7 +64,7 @@ impl Bench<'_> {
         let (n, seconds) = (latencies.len(), began.elapsed().as_secs_f64());
         let millis = |percent: usize| latencies[n * percent / 100].as_secs_f64() * 1e3;
         let cpu = (self.cpu_seconds() - cpu_before) * 1e3 / n as f64;
-        println!("{name:<44}{n:>8}{:>9.0}{:>9.2}{:>9.2}{cpu:>15.3}", n as f64 / seconds, millis(50), millis(99));
+        println!("{name:<44}{n:>8}{:>9.0}{:>9.3}{:>9.2}{cpu:>15.3}", n as f64 / seconds, millis(50), millis(99));
     }
 
     /// Not a number where there is no `/proc`.

@@ -58,6 +58,7 @@ impl Team {
 pub async fn run(bench: &Bench<'_>, team: &Team) {
     let (everyone, rooms) = (&team.tokens[..], &team.rooms);
     // First, since the other rows make the workspace large.
+    pages(bench, team).await;
     workspace::run(bench, &everyone[..1], team.first_room()).await;
     for tokens in [&everyone[..1], everyone] {
         let spread = async |seat: &mut Seat, n| {
@@ -75,17 +76,7 @@ pub async fn run(bench: &Bench<'_>, team: &Team) {
         None
     };
     bench.row("GET /auth/me", &team.sign_ins, me).await;
-    let in_room = |seat: &Seat| json!({"channelId": rooms[seat.number].split('/').nth(4), "body": TEXT});
-    for (name, tool) in
-        [("post over MCP, 16 rooms", "post_message"), ("read over MCP", "read_channel"), ("whoami over MCP", "whoami")]
-    {
-        bench.row(name, everyone, async |seat, _| over_mcp(seat, tool, in_room(seat)).await).await;
-    }
-    let me = async |seat: &mut Seat, _| {
-        assert!(seat.connection.get("/api/v1/me").await.starts_with(br#"{"kind":"person""#));
-        None
-    };
-    bench.row("GET /me", everyone, me).await;
+    twins(bench, team).await;
 
     script_five_steps(bench.model);
     for tokens in [&everyone[..1], everyone] {
@@ -127,16 +118,58 @@ pub async fn run(bench: &Bench<'_>, team: &Team) {
     bench.row("mention @scout to its answer", &everyone[..1], mention).await;
 }
 
+async fn pages(bench: &Bench<'_>, team: &Team) {
+    let me = parse(&Connection::open(&bench.server.url, &team.tokens[0]).await.get("/api/v1/me").await);
+    let room = format!("c/{}", team.first_room());
+    let paths = [
+        ("room", &*room),
+        ("inbox", "inbox"),
+        ("search", "search?q=w1"),
+        ("task board", "tasks?as=board"),
+        ("docs", "docs"),
+    ];
+    for (name, path) in paths {
+        let path = format!("/w/{}/{path}", text(&me["workspaceId"]));
+        let load = async |seat: &mut Seat, _| {
+            seat.connection.page(&path).await;
+            None
+        };
+        bench.row(&format!("page: {name}"), &team.sign_ins[..1], load).await;
+    }
+}
+
 async fn post(seat: &mut Seat, room: &str) -> Option<Duration> {
     seat.connection.post(room, None, &json!({"body": workspace::sentence(16)})).await;
     None
 }
 
-async fn over_mcp(seat: &mut Seat, tool: &str, arguments: Value) -> Option<Duration> {
-    let call =
-        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}});
-    assert!(seat.connection.post("/api/mcp", None, &call).await.ends_with(br#""isError":false}}"#));
-    None
+/// Each operation through REST and then through MCP, with the same input.
+async fn twins(bench: &Bench<'_>, team: &Team) {
+    let (token, room, path) = (&team.tokens[..1], team.first_room(), &team.rooms[0]);
+    let twins = [
+        ("post_message", json!({"channelId": room, "body": TEXT}), path.as_str()),
+        ("read_channel", json!({"channelId": room}), path),
+        ("search_messages", json!({"q": "w1"}), "/api/v1/search?q=w1"),
+        ("whoami", json!({}), "/api/v1/me"),
+    ];
+    for (tool, arguments, path) in twins {
+        let (posted, params) =
+            (arguments.get("body").map(|body| json!({"body": body})), json!({"name": tool, "arguments": arguments}));
+        let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+        let by_rest = async |seat: &mut Seat, _| {
+            match &posted {
+                Some(body) => seat.connection.post(path, None, body).await,
+                None => seat.connection.get(path).await,
+            };
+            None
+        };
+        let by_mcp = async |seat: &mut Seat, _| {
+            assert!(seat.connection.post("/api/mcp", None, &call).await.ends_with(br#""isError":false}}"#));
+            None
+        };
+        bench.row(&format!("twins: {tool}, REST"), token, by_rest).await;
+        bench.row(&format!("twins: {tool}, MCP"), token, by_mcp).await;
+    }
 }
 
 async fn read(seat: &mut Seat, room: &str, n: u64) -> Option<Duration> {

@@ -89,12 +89,6 @@ pub async fn run(bench: &Bench<'_>, token: &[String], room: &str) {
         };
         bench.row(name, token, read).await;
     }
-    let over_mcp = async |seat: &mut Seat, _| {
-        let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "search_messages", "arguments": {"q": "w1"}}});
-        assert!(seat.connection.post("/api/mcp", None, &call).await.len() > 10_000);
-        None
-    };
-    bench.row("search over MCP, a common word", token, over_mcp).await;
     writes(bench, token, room).await;
 }
 

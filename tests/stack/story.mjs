@@ -285,6 +285,25 @@ export async function tellStory(t, defer, { visitor, setupToken, model, sentMail
     teamAtWork(olga, ana, model, host),
   );
 
+  await t.test("a browser's session shows the room, and posts in it", async () => {
+    const { data } = await visitor.post("/api/v1/auth/login", OLGA);
+    const begun = await fetch(visitor.urlOf("/session"), {
+      method: "POST",
+      headers: { "x-csrf-token": "none" },
+      body: JSON.stringify(data),
+    });
+    const cookie = begun.headers
+      .getSetCookie()
+      .map((line) => line.split(";")[0])
+      .join("; ");
+    const [base, channelId] = [`/w/${(await olga.get("/api/v1/me")).workspaceId}`, messagesPath.split("/")[4]];
+    const page = () => visitor.get(`${base}/c/${channelId}`, { headers: { cookie } });
+    const headers = { cookie, "x-csrf-token": /data-csrf="(.+?)"/.exec(await page())?.[1] ?? "" };
+    await visitor.post(`${base}/do/post_message`, { channelId, body: "From *a page*." }, { headers });
+    assert.match(await page(), /From <em>a page<\/em>/);
+    await visitor.get(`${base}/settings/jobs`, { headers });
+  });
+
   await t.test("she resets her password by e-mail, which ends her sign-in", async () => {
     await visitor.post("/api/v1/auth/forgot-password", { email: ANA.email });
     const token = await eventually("the e-mail", async () => /join#reset=([\w.-]+)/.exec(await sentMail())?.[1]);

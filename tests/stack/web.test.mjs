@@ -187,3 +187,73 @@ test("a room's page offers WebMCP tools for that room alone, until it is left", 
     await sees(page, "Nothing for you yet");
     assert.deepEqual(await names(), []);
   }));
+
+test("a page loses nothing of the person's, and undoes nothing of anyone else's", (t) =>
+  withCleanup(async (defer) => {
+    const [{ url, owner }, newPage] = await Promise.all([serveWithOwner(defer), startBrowser(defer)]);
+    const act = (/** @type {string} */ name, /** @type {object} */ input) =>
+      owner.post(`/api/v1/actions/${name}`, input);
+    const [page, base] = [await newPage(), `${url}/w/${(await owner.get("/api/v1/me")).workspaceId}`];
+    const { channelId } = await act("create_channel", { name: "plans" });
+    const bodies = async () =>
+      (await owner.get(`/api/v1/channels/${channelId}/messages`)).messages.map((/** @type {any} */ { body }) => body);
+    await signIn(page, url, OWNER);
+
+    await t.test("a form sends only what was changed in it", async () => {
+      await page.goto(`${base}/c/${channelId}?panel=about`);
+      await page.route("**/c/*", (route) => route.abort());
+      await act("update_channel", { channelId, visibility: "private" });
+      await submit(page, { Topic: "Kites" }, "Save");
+      await sees(page, "Saved");
+      await page.unrouteAll();
+      const { topic, visibility } = await owner.get(`/api/v1/actions/get_channel?channelId=${channelId}`);
+      assert.deepEqual([topic, visibility], ["Kites", "private"]);
+
+      const { agentId } = await act("create_agent", { name: "Rex", kind: "hosted", template: "reviewer" });
+      const toolsAfter = async (/** @type {Record<string, string>} */ fields) => {
+        await page.goto(`${base}/settings/agents?agent=${agentId}`);
+        await act("update_agent", { agentId, tools: ["get_doc"] });
+        await submit(page, fields, "Save");
+        await sees(page, "Saved");
+        return (await owner.get(`/api/v1/actions/get_agent?agentId=${agentId}`)).tools;
+      };
+      assert.deepEqual([await toolsAfter({ Name: "Max" }), await toolsAfter({ Tools: "usual" })], [["get_doc"], null]);
+    });
+
+    await t.test("arrow keys change no policy until it is applied", async () => {
+      const policy = async () => (await owner.get("/api/v1/tools/create_task")).data.policy;
+      await page.goto(`${base}/settings/tools`);
+      await page.getByLabel("Approver of create_task").press("ArrowDown");
+      await act("set_tool_policy", { toolId: "create_task", approval: "denied" });
+      await submit(page, {}, "Apply");
+      await sees(page, "Saved");
+      const { approval, approverRole } = await policy();
+      assert.deepEqual([approval, approverRole], ["denied", "admin"]);
+    });
+
+    await t.test("messages typed faster than they are sent stay apart, and one that fails comes back", async () => {
+      await page.goto(`${base}/c/${channelId}`);
+      await page.route("**/do/post_message", (route) => setTimeout(() => route.continue(), 200));
+      await page.keyboard.type("one\ntwo\nthree\n");
+      await eventually("all three", async () => (await bodies()).join() === "one,two,three");
+      await page.route("**/do/post_message", (route) => route.abort());
+      await page.keyboard.type("four\n");
+      await sees(page, "could not be reached");
+      await page.unrouteAll();
+      await page.reload();
+      assert.equal(await page.locator(".composer textarea").inputValue(), "four");
+    });
+
+    await t.test("what is being read stays where it is as more comes", async () => {
+      const post = async (/** @type {string} */ word, /** @type {number} */ count) => {
+        for (let n = 0; n < count; n++) await act("post_message", { channelId, body: `${word} ${n}.` });
+        await page.getByText(`${word} ${count - 1}.`).waitFor();
+      };
+      await post("Old", 60);
+      await page.evaluate(`document.querySelector(".feed").scrollTop = -1e6`);
+      const place = () => page.getByText("Old 12.").boundingBox();
+      const before = await place();
+      await post("New", 10);
+      assert.ok(Math.abs(Number((await place())?.y) - Number(before?.y)) < 2);
+    });
+  }));

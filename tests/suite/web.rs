@@ -171,3 +171,24 @@ async fn markdown_is_drawn_with_no_markup_picture_or_script_of_its_own() {
     assert_eq!(links, ["https://x.test/b.png", "https://x.test", "https://x.test/g?a="]);
     assert_eq!(drawn.matches("class=\"mention\"").count(), 1);
 }
+
+#[tokio::test]
+async fn a_room_opens_at_a_mention_that_is_far_back_and_a_sidebar_of_many_rooms_holds_those_lately_read() {
+    let app = App::start().await;
+    let ana = app.owner.invite("ana", "member").await;
+    let mention = ana.say(&app.room, "@owner").await;
+    for n in 0..60 {
+        ana.say(&app.room, "later").await;
+        ana.add_room(&format!("room {n}"), "public").await;
+    }
+    let (browser, room) = (Browser::of(&app, OWNER_EMAIL).await, format!("/c/{}", app.room));
+    assert!(browser.get(&room).await.headers["location"].to_str().unwrap().ends_with(&mention));
+    app.owner.act("mark_read", json!({"channelId": app.room})).await.ok();
+    app.owner.act("mark_read", json!({"channelId": app.room, "messageId": mention, "onlyForward": true})).await.ok();
+    assert!(browser.page(&room).await.contains("All rooms"));
+    let at_hand = app.owner.get("actions/list_channels_at_hand").await.ok();
+    assert_eq!(
+        json!([trama_tests::column(&at_hand["channels"], "name"), at_hand["unread"][0]["unread_count"]]),
+        json!([["general"], 0])
+    );
+}

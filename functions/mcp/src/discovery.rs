@@ -17,7 +17,8 @@ use crate::catalogue;
 const SERVER_CARD: &str = "/api/mcp/server-card";
 
 /// Served under `/docs` by their file names, so that the links between them hold, and without `.md` as HTML.
-const GUIDES: [(&str, &str); 11] = [
+const GUIDES: [(&str, &str); 12] = [
+    ("/docs/web.md", include_str!("../../../docs/web.md")),
     ("/docs/agents.md", include_str!("../../../docs/agents.md")),
     ("/docs/api.md", include_str!("../../../docs/api.md")),
     ("/docs/authentication.md", include_str!("../../../docs/authentication.md")),

@@ -4,11 +4,11 @@ import "./board.js";
 import "./composer.js";
 import "./webmcp.js";
 import { listenToBells } from "./doorbell.js";
-import { open, showRelevantFields } from "./forms.js";
+import { open } from "./dialogs.js";
+import { showRelevantFields } from "./forms.js";
 import { all, call, on, one } from "./page.js";
 import { localizeTimes, refresh, refreshAll } from "./refresh.js";
 
-const FOLLOW_A_RUN_EVERY = 2000;
 /** A private room rings only those who have it open. */
 const LOOK_AT_ROOMS_EVERY = 60_000;
 const title = document.title;
@@ -22,7 +22,8 @@ function acknowledge() {
     if (document.hidden || acknowledged.has(key) || pane?.checkVisibility() === false) continue;
     acknowledged.add(key);
     call(operation, JSON.parse(input)).then(
-      () => pane && one("#sidebar")?.dataset.waiting !== "0" && refresh("sidebar"),
+      () =>
+        pane && (one("#sidebar")?.dataset.waiting !== "0" || !one(".places > [aria-current]")) && refresh("sidebar"),
       () => acknowledged.delete(key),
     );
   }
@@ -40,7 +41,8 @@ document.addEventListener("drawn", settle);
 document.addEventListener("visibilitychange", () => document.hidden || refreshAll());
 addEventListener("online", refreshAll);
 addEventListener("pageshow", ({ persisted }) => persisted && refreshAll());
-setInterval(() => !document.hidden && one("[data-poll]") && refresh("main"), FOLLOW_A_RUN_EVERY);
+const pollEvery = Number(one("[data-poll]")?.dataset.poll);
+if (pollEvery) setInterval(() => !document.hidden && one("[data-poll]") && refresh("main"), pollEvery * 1000);
 setInterval(() => document.hidden || refresh("sidebar"), LOOK_AT_ROOMS_EVERY);
 
 on("keydown", "body", (_, event) => {
@@ -53,7 +55,7 @@ on("keydown", "body", (_, event) => {
   else if (event.key === "k" && (event.ctrlKey || event.metaKey)) {
     if (!one("#find")?.checkVisibility()) one("#sidebar")?.showPopover();
     one("#find")?.focus();
-  } else if (event.key === "Escape" && !target.matches("[type=search]")) one("#leave")?.click();
+  } else if (event.key === "Escape" && !target.closest("form:not(.composer *)")) one("#leave")?.click();
   else if (step && event.altKey) beside(all(".places > a"), one(".places > [aria-current]"))?.click();
   else if (
     step &&
@@ -69,5 +71,11 @@ localizeTimes(document);
 one(`#m-${one("#sidebar")?.dataset.lastRead} + .message`)?.toggleAttribute("data-first-unread");
 for (const shown of all(".target, .tabs [aria-current]"))
   shown.scrollIntoView({ block: shown.matches(".target") ? "center" : "nearest", inline: "center" });
+for (const [pane, bound] of [
+  ["room", "after"],
+  ["panel", "later"],
+]) {
+  if (new URLSearchParams(location.search).has(bound)) one(`#${pane} .feed > div`)?.scrollIntoView();
+}
 for (const dialog of all("[data-opens]")) open(dialog.id);
 settle();

@@ -1,6 +1,8 @@
 // Writing a message: Enter sends, @ completes, files upload at once, and a draft outlives the page.
 
-import { all, base, call, on, one, post, report } from "./page.js";
+import { declared, send } from "./forms.js";
+import { all, base, call, csrf, on, one, post, report } from "./page.js";
+import { refresh } from "./refresh.js";
 
 const BOX = ".composer textarea";
 const MOST_SUGGESTIONS = 6;
@@ -78,39 +80,96 @@ function complete(option) {
   box.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
+/** @typedef {{ body: string, files: { id: string, name: string }[] }} Draft */
+
+/** It is of this sign-in alone, since someone else may use the tab next. */
+const draftKey = (/** @type {Element} */ part) => `${csrf} ${composerOf(part).id}`;
+
+/**
+ * @param {Element} part
+ * @returns {Draft}
+ */
+function draftOf(part) {
+  const chosen = /** @type {HTMLInputElement[]} */ (all(".uploads :checked", composerOf(part)));
+  return { body: boxOf(part).value, files: chosen.map(({ value, title }) => ({ id: value, name: title })) };
+}
+
+const keepDraft = (/** @type {Element} */ part) =>
+  sessionStorage.setItem(draftKey(part), JSON.stringify(draftOf(part)));
+
+/**
+ * Puts it ahead of what is there.
+ * @param {Element} part
+ * @param {Draft} draft
+ */
+function restore(part, { body, files }) {
+  boxOf(part).value = [body, boxOf(part).value].filter(Boolean).join("\n");
+  for (const { id, name } of files)
+    addChip(part, name).prepend(
+      Object.assign(document.createElement("input"), { type: "checkbox", value: id, title: name, checked: true }),
+    );
+  keepDraft(part);
+}
+
+/**
+ * @param {Element} part
+ * @param {string} name
+ */
+function addChip(part, name) {
+  const chip = Object.assign(document.createElement("label"), { className: "check", textContent: name });
+  one(".uploads", composerOf(part))?.append(chip);
+  return chip;
+}
+
 /**
  * @param {Element} part
  * @param {Iterable<File>} files
  */
 function attach(part, files) {
   for (const file of files) {
-    const chip = Object.assign(document.createElement("label"), {
-      className: "check uploading",
-      textContent: `${file.name}…`,
-    });
-    one(".uploads", composerOf(part))?.append(chip);
-    post(`${base}/c/${room}/files?name=${encodeURIComponent(file.name)}`, file).then(
-      ({ id }) => {
-        chip.classList.remove("uploading");
-        chip.replaceChildren(
-          Object.assign(document.createElement("input"), {
-            type: "checkbox",
-            name: "fileIds",
-            value: id,
-            checked: true,
-          }),
-          file.name,
-        );
-      },
-      (error) => (chip.remove(), report(composerOf(part), `${file.name}: ${error.message}`)),
-    );
+    const waiting = addChip(part, `${file.name}…`);
+    post(`${base}/c/${room}/files?name=${encodeURIComponent(file.name)}`, file)
+      .then(
+        ({ id, name }) => restore(part, { body: "", files: [{ id, name }] }),
+        (error) => report(composerOf(part), `${file.name}: ${error.message}`),
+      )
+      .finally(() => waiting.remove());
   }
 }
 
-on("input", BOX, (box) => {
-  sessionStorage.setItem(composerOf(box).id, box.value);
-  suggest(box);
-});
+/** @type {WeakMap<HTMLElement, Draft[]>} What each composer has yet to send, in order. */
+const outboxes = new WeakMap();
+
+/** @param {HTMLFormElement} form */
+async function submit(form) {
+  const [draft, outbox] = [draftOf(form), outboxes.get(form) ?? []];
+  if (one(".uploads label:not(:has(input))", form)) return report(form, "A file is still on its way.");
+  if (!draft.body.trim() && draft.files.length === 0) return;
+  boxOf(form).value = "";
+  for (const part of all(".uploads, [role=alert]", form)) part.replaceChildren();
+  keepDraft(form);
+  outboxes.set(form, outbox);
+  if (outbox.push(draft) > 1) return;
+  form.classList.add("unsaved");
+  try {
+    for (; outbox.length > 0; outbox.shift()) {
+      await send(form, { ...declared(form), body: outbox[0].body, fileIds: outbox[0].files.map(({ id }) => id) });
+      one(".feed", composerOf(form).parentElement ?? document)?.scrollTo(0, 0);
+      refresh("main");
+    }
+  } catch (error) {
+    for (const unsent of outbox.splice(0).reverse()) restore(form, unsent);
+    return report(form, error);
+  } finally {
+    form.classList.remove("unsaved");
+  }
+  if (form.dataset.then) location.assign(form.dataset.then);
+}
+
+on("submit", ".composer form", (form, event) => (event.preventDefault(), submit(form)));
+on("input", ".composer", keepDraft);
+on("input", BOX, suggest);
+on("focusin", BOX, () => (everyone = undefined));
 on("focusout", BOX, (box) => highlight(box, undefined));
 on("keydown", `${BOX}, [data-sends]`, (box, event) => {
   const options = box.matches(BOX) && !listOf(box).hidden ? all("li", listOf(box)) : [];
@@ -135,29 +194,8 @@ on("drop", ".composer", (composer, event) => {
   attach(composer, event.dataTransfer.files);
 });
 
-// Ahead of the handler that sends.
-addEventListener(
-  "submit",
-  (event) => {
-    const form = /** @type {HTMLElement} */ (event.target);
-    if (!composerOf(form) || (!one(".uploading", form) && (boxOf(form).value.trim() || one(":checked", form)))) return;
-    if (one(".uploading", form)) report(form, "A file is still on its way.");
-    event.preventDefault();
-    event.stopPropagation();
-  },
-  true,
-);
-document.addEventListener("done", (event) => {
-  const { target: form, detail: sent } = /** @type {CustomEvent & { target: HTMLElement }} */ (event);
-  if (!composerOf(form)) return;
-  // What was typed while it was on its way stays.
-  const box = boxOf(form);
-  if (box.value.startsWith(sent.body ?? "")) box.value = box.value.slice(sent.body?.length);
-  sessionStorage.setItem(composerOf(form).id, box.value);
-  for (const chip of all(".uploads label:not(.uploading)", form)) chip.remove();
-  const feed = one(".feed", composerOf(form).parentElement ?? document);
-  feed?.scrollTo(0, 0);
-});
-
-for (const composer of all(".composer")) boxOf(composer).value ||= sessionStorage.getItem(composer.id) ?? "";
+for (const composer of all(".composer")) {
+  boxOf(composer).value = "";
+  restore(composer, JSON.parse(sessionStorage.getItem(draftKey(composer)) ?? '{"body": "", "files": []}'));
+}
 if (hasKeyboard && !one(".target, [data-opens]")) all(BOX).at(-1)?.focus();

@@ -1,37 +1,56 @@
-// Turns forms and buttons into calls of operations, as `parts/forms.rs` declares them, and works the dialogs.
+// Turns forms and buttons into calls of operations, as `parts/forms.rs` declares them.
 
+import { open } from "./dialogs.js";
 import { Refusal, all, call, on, one, report, toast } from "./page.js";
 import { redraw } from "./refresh.js";
 
 /** @typedef {Record<string, any>} Input */
 
 /** @param {HTMLElement | null | undefined} element */
-const declared = (element) => JSON.parse(element?.dataset.input ?? "{}");
+export const declared = (element) => JSON.parse(element?.dataset.input ?? "{}");
 
 /** @param {HTMLInputElement} field */
 function isChanged(field) {
   if (field instanceof HTMLSelectElement)
-    return [...field.options].some(
-      (option) => option.selected && !option.defaultSelected && (option.index > 0 || !!one("[selected]", field)),
+    return (
+      field.selectedIndex !==
+      Math.max(
+        0,
+        [...field.options].findIndex((option) => option.defaultSelected),
+      )
     );
   return field.type === "checkbox" ? field.checked !== field.defaultChecked : field.value !== field.defaultValue;
 }
 
 /**
+ * Those that have changed, each with the others of its list or its object, and with those that it has brought into view.
+ * @param {HTMLInputElement[]} fields
+ */
+function changesAmong(fields) {
+  const groupOf = (/** @type {string} */ name) => name.split(/[.=]/)[0];
+  const changed = new Set(fields.filter(isChanged).map(({ name }) => groupOf(name)));
+  const isSent = (/** @type {HTMLInputElement} */ field) =>
+    field.type === "hidden" ||
+    changed.has(groupOf(field.name)) ||
+    changed.has(groupOf(field.closest("[data-when]")?.getAttribute("data-when") ?? ""));
+  return changed.size > 0 ? fields.filter(isSent) : undefined;
+}
+
+/**
  * A name with dots makes nested fields, and one that begins with `_` only steers the form.
- * @param {HTMLFormElement} form
+ * @param {HTMLInputElement[]} fields
  * @param {Input} input
  */
-function addFields(form, input) {
-  for (const field of /** @type {HTMLInputElement[]} */ (all("[name]:not(:disabled, [name^=_])", form))) {
-    // So that an edit does not undo what someone else has changed meanwhile.
-    if (form.matches(".changes") && !isChanged(field)) continue;
+function addFields(fields, input) {
+  for (const field of fields.filter(({ name }) => !name.startsWith("_"))) {
     const path = field.name.split(".");
     const key = path.pop() ?? "";
     const holder = path.reduce((outer, name) => (outer[name] ??= {}), input);
     if (field.type === "checkbox" && field.hasAttribute("value"))
       holder[key] = [...(holder[key] ?? []), ...(field.checked ? [field.value] : [])];
     else if (field.type === "checkbox") holder[key] = field.checked;
+    else if (field.dataset.prefix && /^[^a-z]/i.test(field.value.trim()))
+      holder[key] = field.dataset.prefix + field.value.trim();
     else if (field.value !== "") holder[key] = field.type === "number" ? Number(field.value) : field.value;
     else if (field.dataset.blank) holder[key] = field.dataset.blank === "null" ? null : "";
   }
@@ -42,15 +61,22 @@ function addFields(form, input) {
 const unanswered = new WeakMap();
 
 /**
- * The same input gets the same key until the server has answered, so trying again never does a thing twice.
+ * The same input gets the same retry key until the server has answered, so trying again never does a thing twice.
  * @param {HTMLElement} source
  * @param {Input} input
  */
-function retryKey(source, input) {
+export async function send(source, input) {
   const text = JSON.stringify(input);
   if (unanswered.get(source)?.text !== text)
     unanswered.set(source, { text, key: crypto.getRandomValues(new Uint32Array(4)).join("-") });
-  return unanswered.get(source)?.key;
+  try {
+    const output = await call(source.dataset.do ?? "", { ...input, requestId: unanswered.get(source)?.key });
+    unanswered.delete(source);
+    return output;
+  } catch (error) {
+    if (error instanceof Refusal && error.status < 500) unanswered.delete(source);
+    throw error;
+  }
 }
 
 /**
@@ -64,21 +90,18 @@ const filled = (text, output) => text.replace(/\{(\w+)\}/g, (_, name) => encodeU
  * @param {Input} input
  */
 async function perform(source, input) {
-  const { do: operation = "", ask, followUp } = source.dataset;
+  const { ask, followUp } = source.dataset;
   const form = source instanceof HTMLFormElement ? source : undefined;
   if (source.ariaBusy || (ask && !confirm(ask))) return void (form?.matches(".instant") && form.reset());
   source.ariaBusy = "true";
   one("[role=alert]", source)?.replaceChildren();
   try {
-    const output = await call(operation, { ...input, requestId: retryKey(source, input) });
+    const output = await send(source, input);
     if (followUp) await call(.../** @type {[string, Input]} */ (JSON.parse(filled(followUp, output))));
-    unanswered.delete(source);
     source.ariaBusy = null;
-    source.dispatchEvent(new CustomEvent("done", { bubbles: true, detail: input }));
     await conclude(source, output);
   } catch (error) {
     source.ariaBusy = null;
-    if (error instanceof Refusal && error.status < 500) unanswered.delete(source);
     if (form?.matches(".instant")) form.reset();
     report(source, (error instanceof Refusal && showConflict(source, error.details)) || error);
   }
@@ -98,8 +121,12 @@ async function conclude(source, output) {
     one("#secret-text")?.replaceChildren(secrets.join("\n"));
     open("secret");
   } else if (then) return location.assign(filled(then, output));
-  await Promise.all([redraw("main"), source.closest(".composer") || redraw("sidebar")]);
-  if (source instanceof HTMLFormElement && !source.closest(".composer")) {
+  const focused = source.contains(document.activeElement) ? document.activeElement?.ariaLabel : undefined;
+  await Promise.all([redraw("main"), redraw("sidebar")]);
+  // A task that has changed its column is a new element.
+  if (focused && !source.isConnected) one(`[aria-label="${CSS.escape(focused)}"]`)?.focus();
+  if (source instanceof HTMLFormElement) {
+    source.classList.remove("by-keys");
     source.reset();
     showRelevantFields();
     if (!dialog) toast("Saved");
@@ -109,7 +136,7 @@ async function conclude(source, output) {
 /**
  * Puts the other writer's text beside this one's. The next save is then made in knowledge of it.
  * @param {HTMLElement} form
- * @param {{ body: string, updated_at: string } | undefined} theirs
+ * @param {{ title: string, body: string, updated_at: string } | undefined} theirs
  */
 function showConflict(form, theirs) {
   const side = one("[data-conflict]", form);
@@ -117,7 +144,7 @@ function showConflict(form, theirs) {
   side.hidden = false;
   one("textarea", side)?.replaceChildren(theirs.body);
   one("[name=expectedUpdatedAt]", form)?.setAttribute("value", theirs.updated_at);
-  return "Someone else saved this doc while you were writing. Bring over what you want of theirs, and save again.";
+  return `Someone else saved this doc, as “${theirs.title}”, while you were writing. Bring over what you want of theirs, and save again.`;
 }
 
 export function showRelevantFields() {
@@ -128,46 +155,20 @@ export function showRelevantFields() {
   }
 }
 
-/**
- * @param {string} id
- * @param {Input} values
- */
-export function open(id, values = {}) {
-  const dialog = /** @type {HTMLDialogElement} */ (document.getElementById(id));
-  for (const field of /** @type {HTMLInputElement[]} */ (all("[name]", dialog)))
-    if (field.name in values) field.value = values[field.name];
-  for (const alert of all("[role=alert]", dialog)) alert.replaceChildren();
-  dialog.showModal();
-}
-
-/** @param {string} text */
-const copy = (text) =>
-  navigator.clipboard?.writeText(text).then(
-    () => true,
-    () => false,
-  );
-
-on("submit", "form[data-do]", (form, event) => {
+on("submit", "form[data-do]:not(.composer *)", (form, event) => {
   event.preventDefault();
-  perform(form, addFields(form, { ...declared(form), ...declared(event.submitter) }));
+  const fields = /** @type {HTMLInputElement[]} */ (all("[name]:not(:disabled)", form));
+  const sent = form.matches(".changes") ? changesAmong(fields) : fields;
+  if (sent) perform(form, addFields(sent, { ...declared(form), ...declared(event.submitter) }));
+  else conclude(form, {});
 });
 on("click", "button[data-do]", (button) => perform(button, declared(button)));
-on("change", "form", (form) => (form.matches(".instant") ? form.requestSubmit() : showRelevantFields()));
-on("click", "[data-open]", ({ dataset }) => open(dataset.open, JSON.parse(dataset.fill ?? "{}")));
-on("click", "[data-close]", (button) => button.closest("dialog").close());
-on("click", "[data-copy]", async (button) => {
-  const source = /** @type {HTMLElement} */ (document.getElementById(button.dataset.copy));
-  getSelection()?.selectAllChildren(source);
-  if (await copy(source.innerText)) button.closest("dialog").close();
-});
-on("click", "[data-copy-link]", async ({ dataset }) => {
-  const link = location.origin + dataset.copyLink;
-  toast((await copy(link)) ? "Link copied" : link);
-});
-on("input", "[data-filter]", ({ dataset, value }) => {
-  for (const choice of all(`#${dataset.filter} > *`))
-    choice.hidden = !choice.textContent?.toLowerCase().includes(value.trim().toLowerCase());
-});
+on(
+  "keydown",
+  ".instant select",
+  ({ form }, { key }) => /^(Arrow.*|Home|End|Page.*|\S)$/.test(key) && form.classList.add("by-keys"),
+);
+on("pointerdown", ".instant select", ({ form }) => form.classList.remove("by-keys"));
+on("change", "form", (form) => (form.matches(".instant:not(.by-keys)") ? form.requestSubmit() : showRelevantFields()));
 on("input", "form.guarded", (form) => form.classList.add("unsaved"));
-one("#secret")?.addEventListener("close", () => one("#secret-text")?.replaceChildren());
 addEventListener("beforeunload", (event) => one(".unsaved") && event.preventDefault());

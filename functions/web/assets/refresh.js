@@ -1,5 +1,6 @@
 // Keeps the page current by having the server draw a region again. So it needs no memory of what it has missed.
 
+import { holdPlaces } from "./feeds.js";
 import { morph } from "./morph.js";
 import { all, one } from "./page.js";
 
@@ -36,7 +37,9 @@ export async function redraw(region) {
   const [old, fresh] = [one(`#${region}`), one(`#${region}`, drawn)];
   if (!old || !fresh || turn !== latest[region]) return;
   localizeTimes(fresh);
+  const returnToPlaces = region === "main" ? holdPlaces(fresh) : undefined;
   morph(old, fresh);
+  returnToPlaces?.();
   document.dispatchEvent(new Event("drawn"));
 }
 

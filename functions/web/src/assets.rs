@@ -12,13 +12,15 @@ use axum::{
 };
 use trama_shared::secrets::Fingerprint;
 
-const FILES: [(&str, &str); 13] = [
+const FILES: [(&str, &str); 15] = [
     ("icon.svg", include_str!("../assets/icon.svg")),
     ("base.css", include_str!("../assets/base.css")),
     ("pages.css", include_str!("../assets/pages.css")),
     ("app.js", include_str!("../assets/app.js")),
     ("board.js", include_str!("../assets/board.js")),
     ("composer.js", include_str!("../assets/composer.js")),
+    ("dialogs.js", include_str!("../assets/dialogs.js")),
+    ("feeds.js", include_str!("../assets/feeds.js")),
     ("doorbell.js", include_str!("../assets/doorbell.js")),
     ("entrance.js", include_str!("../assets/entrance.js")),
     ("forms.js", include_str!("../assets/forms.js")),

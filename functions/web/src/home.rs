@@ -37,9 +37,10 @@ pub async fn page(view: Arc<View>) -> Result<Page> {
             (welcome::checklist(&view, &onboarding, &rooms))
         }
         (section("Rooms", "", html! {
-            .tiles {
-                @for room in rooms.iter().filter(|room| !room.id.is_dm()) {
-                    a.tile href=(view.url(format_args!("/c/{}", room.id))) { strong { (room.symbol()) (room.name) } span.quiet { (room.topic.as_deref().unwrap_or("No topic yet")) } }
+            @if rooms.len() > 12 { p { input type="search" data-filter="rooms" placeholder="Find a room" aria-label="Find a room"; } }
+            #rooms.tiles {
+                @for room in &rooms {
+                    a.tile href=(view.url(format_args!("/c/{}", room.id))) { strong { (room.symbol()) (room.name) } span.quiet { (room.topic.as_deref().unwrap_or(if room.id.is_dm() { "Direct message" } else { "No topic yet" })) } }
                 }
             }
             @if rooms.is_empty() { p.none { "You have not been added to a room yet." } }

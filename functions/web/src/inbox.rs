@@ -17,11 +17,11 @@ use crate::{
 
 pub async fn page(view: Arc<View>) -> Result<Page> {
     let listed = view.list::<Message>("read_inbox", "mentions", json!({"cursor": view.param("cursor")}));
-    let (inbox, rooms, waiting) = futures::try_join!(listed, view.rooms(), approvals::waiting(&view))?;
+    let (inbox, waiting) = futures::try_join!(listed, approvals::waiting(&view))?;
     let body = html! {
         (waiting)
         @if !inbox.items.is_empty() {
-            (section("For you", "", excerpts(&view, &inbox.items, &rooms)))
+            (section("For you", "", excerpts(&view, &inbox.items).await?))
         } @else if waiting.0.is_empty() {
             (empty("inbox", "Nothing for you yet", "Mentions, direct messages, assignments and approvals arrive here."))
         }

@@ -139,8 +139,14 @@ where
             params.extend(path);
             let shown = async {
                 let who = Principal::new(session.proof.clone().verify(ctx, Vec::new()).await?.into())?;
-                let view = Arc::new(View { app: app.clone(), who, path: uri.path().into(), params });
                 let region = headers.get(REGION_HEADER).and_then(|region| region.to_str().ok());
+                let view = Arc::new(View {
+                    app: app.clone(),
+                    who,
+                    path: uri.path().into(),
+                    is_redraw: region.is_some(),
+                    params,
+                });
                 assemble(&view, &session, region, draw(view.clone())).await
             };
             session.keep(ctx, shown.await.unwrap_or_else(refuse))

@@ -30,8 +30,8 @@ async fn results(view: &View, kind: &str, query: &str) -> Result<(Option<Markup>
             (Some(tasks::rows(view, &found.items).await?).filter(|_| !found.items.is_empty()), found.next)
         }
         _ => {
-            let (found, rooms) = futures::try_join!(view.list("search_messages", kind, input), view.rooms())?;
-            ((!found.items.is_empty()).then(|| excerpts(view, &found.items, &rooms)), found.next)
+            let found = view.list("search_messages", kind, input).await?;
+            (Some(excerpts(view, &found.items).await?).filter(|_| !found.items.is_empty()), found.next)
         }
     })
 }

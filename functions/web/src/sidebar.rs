@@ -20,6 +20,13 @@ use crate::{
 const COUNTED: usize = 10;
 
 #[derive(Deserialize)]
+struct AtHand {
+    channels: Vec<Room>,
+    unread: Vec<Unread>,
+    partial: bool,
+}
+
+#[derive(Deserialize)]
 struct Unread {
     channel_id: RoomId,
     unread_count: usize,
@@ -38,11 +45,11 @@ fn link(view: &View, path: &str, symbol: Markup, name: &str, unread: usize, most
 }
 
 pub async fn draw(view: &View) -> Result<Markup> {
-    let (rooms, unread, inbox): (_, Vec<Unread>, Vec<Message>) = futures::try_join!(
-        view.rooms(),
-        view.items("list_unread", "channels", json!({"limit": 500})),
+    let (AtHand { channels: mut rooms, unread, partial }, inbox): (_, Vec<Message>) = futures::try_join!(
+        view.read("list_channels_at_hand", json!({})),
         view.items("read_inbox", "mentions", json!({"limit": COUNTED})),
     )?;
+    rooms.sort_by_cached_key(|room| room.name.to_lowercase());
     let (workspace, me) = (&view.who.workspace, &view.who.member);
     let is_open =
         |room: RoomId| view.param("room").is_some_and(|open| open.parse() == Ok(room)) && view.path.contains("/c/");
@@ -76,6 +83,7 @@ pub async fn draw(view: &View) -> Result<Markup> {
                 @if !view.is_guest() { (place("/docs", "doc", "Docs")) (place("/tasks", "task", "Tasks")) (place("/runs", "run", "Runs")) }
                 .group { "Rooms" @if view.may("create_channel") { button.icon-button type="button" data-open="new-room" aria-label="New room" { (icon("plus")) } } }
                 @for room in rooms.iter().filter(|room| !room.id.is_dm()) { (room_link(room)) }
+                @if partial { a href=(view.url("#rooms")) { (icon("search")) span.name.quiet { "All rooms" } } }
                 .group { "Direct messages" a.icon-button href=(view.url("?people=1")) aria-label="New direct message" { (icon("plus")) } }
                 @for room in rooms.iter().filter(|room| room.id.is_dm()) { (room_link(room)) }
             }

@@ -15,7 +15,9 @@ use trama_shared::{
 use crate::{
     markdown,
     page::Page,
-    parts::{act, avatar, badge, dialog, empty, field, icon, onward, opener, section, select, tabs, time, words},
+    parts::{
+        act, avatar, badge, dialog, dialog_if, empty, field, filters, icon, onward, section, select, tabs, time, words,
+    },
     view::{Listing, Names, View},
 };
 
@@ -67,17 +69,13 @@ pub async fn rows(view: &View, tasks: &[Task]) -> Result<Markup> {
     } } })
 }
 
-/// The choices of a task's form. What the task has now is among them even where no list has it, so saving never clears it.
 async fn fields(view: &View, task: Option<&Task>) -> Result<Markup> {
     let (members, rooms, epics) = futures::try_join!(
         view.members(),
         view.rooms(),
         view.items::<Task>("list_tasks", "tasks", json!({"kind": "epic"}))
     )?;
-    let choice = |label, name, none: &str, now: Option<String>, mut options: Vec<(String, String)>| {
-        options.extend(
-            now.clone().filter(|now| options.iter().all(|(id, _)| id != now)).map(|now| (now, "As it is".into())),
-        );
+    let choice = |label, name, none: &str, now: Option<String>, options: Vec<(String, String)>| {
         field(
             label,
             select(name, None, &now.unwrap_or_default(), [(String::new(), none.to_owned())].into_iter().chain(options)),
@@ -146,27 +144,30 @@ async fn list(view: &View) -> Result<Markup> {
 
 pub async fn all(view: Arc<View>) -> Result<Page> {
     let (layout, assignee) = (view.param("as").filter(|layout| *layout == "board"), view.param("assignee"));
-    let (shown, fields) = futures::try_join!(
-        async { if layout.is_some() { board(&view).await } else { list(&view).await } },
-        fields(&view, None)
-    )?;
+    let shown = if layout.is_some() { board(&view).await? } else { list(&view).await? };
+    let here =
+        |new| view.with(&[("as", layout), ("assignee", assignee), ("status", view.param("status")), ("new", new)]);
     let layouts = [("List", None), ("Board", Some("board"))]
         .map(|(name, other)| (name, view.with(&[("as", other), ("assignee", assignee)]), other == layout));
     let body = html! {
         .column.full[layout.is_some()] {
             .toolbar {
                 (tabs("Layout", layouts))
-                form.instant {
+                (filters(html! {
                     input type="hidden" name="as" value=[layout];
                     (select("assignee", Some("Whose"), assignee.unwrap_or_default(), [("", "Everyone's"), ("me", "Mine")]))
                     @if layout.is_none() { (select("status", Some("Status"), view.param("status").unwrap_or_default(), [("", "Any status".into())].into_iter().chain(statuses()))) }
-                }
+                }))
             }
             (shown)
         }
-        (dialog("new-task", "New task", act("create_task", json!({})).form("File task", fields)))
+        i hidden data-poll="10" {}
+        // Only when it is asked for, since its choices are every member and room.
+        @if view.param("new").is_some() {
+            (dialog_if(true, "new-task", "New task", act("create_task", json!({})).then(here(None)).form("File task", fields(&view, None).await?)))
+        }
     };
-    Ok(Page::wide("Tasks", opener("new-task", "New task"), body))
+    Ok(Page::wide("Tasks", html! { a.button.primary href=(here(Some("1"))) { (icon("plus")) "New task" } }, body))
 }
 
 pub async fn one(view: Arc<View>) -> Result<Page> {
@@ -200,7 +201,7 @@ pub async fn one(view: Arc<View>) -> Result<Page> {
         }
         @if let Some(text) = &task.body { .paper { (markdown::doc(text)) } } @else { p.none { "It has no description." } }
         @if !parts.is_empty() { (section("Tasks in this epic", "", rows(&view, &parts).await?)) }
-        (dialog("edit-task", "Edit this task", act("update_task", id).bare_form("stack changes", html! { (fields) p.error role="alert" {} .buttons { button.primary { "Save" } } })))
+        (dialog("edit-task", "Edit this task", act("update_task", id).edit_form("Save", fields)))
     };
     Ok(Page::plain(&task.r#ref, actions, body))
 }

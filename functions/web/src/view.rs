@@ -44,6 +44,8 @@ pub struct View {
     pub app: App,
     pub who: Principal,
     pub path: String,
+    /// Whether a script is asking, to keep current a page that is already shown.
+    pub is_redraw: bool,
     /// Those of the query and of the path.
     pub params: HashMap<String, String>,
 }
@@ -73,6 +75,11 @@ impl View {
 
     pub fn is_guest(&self) -> bool {
         self.who.member.role == Role::Guest
+    }
+
+    /// Whether it is the person's own, or they are an admin.
+    pub fn manages(&self, owner: Option<MemberId>) -> bool {
+        owner == Some(self.me()) || self.who.acts_as_admin()
     }
 
     /// It only decides what is shown. The operation checks for itself.
@@ -108,9 +115,17 @@ impl View {
         })
     }
 
-    /// The first page, for a list that is short in practice.
-    pub async fn items<T: DeserializeOwned>(&self, name: &str, field: &str, input: Value) -> Result<Vec<T>> {
-        Ok(self.list(name, field, input).await?.items)
+    /// The whole list, or with a `limit` its first page.
+    pub async fn items<T: DeserializeOwned>(&self, name: &str, field: &str, mut input: Value) -> Result<Vec<T>> {
+        let mut all = Vec::new();
+        loop {
+            let page = self.list(name, field, input.clone()).await?;
+            all.extend(page.items);
+            match page.next.filter(|_| input["limit"].is_null()) {
+                Some(cursor) => input["cursor"] = cursor.into(),
+                None => return Ok(all),
+            }
+        }
     }
 
     pub async fn rooms(&self) -> Result<Vec<Room>> {
@@ -127,7 +142,7 @@ impl View {
                 members.extend(self.items("list_channel_members", "members", json!({"channelId": room.id})).await?);
             }
         } else {
-            members = self.items("list_members", "members", json!({"limit": 1000})).await?;
+            members = self.items("list_members", "members", json!({})).await?;
         }
         members.sort_by_cached_key(|member| (member.name.to_lowercase(), member.id));
         members.dedup_by_key(|member| member.id);

@@ -3,7 +3,7 @@
 use super::{
     Index, NOTES_PER_FILING, Posting,
     filing::FileNotes,
-    segment::{Catalogue, Segment, Slots},
+    segment::{Catalogue, Reading, Segment, Slots},
 };
 use crate::{Commit, Ctx, Result, ids::Uuid, store::Store};
 
@@ -14,7 +14,7 @@ const WIDEST: usize = 64;
 enum Lead {
     Found(Posting),
     Page(Segment, Slots),
-    Segment(Segment),
+    Segment(Segment, Reading),
 }
 
 impl Lead {
@@ -22,7 +22,7 @@ impl Lead {
     fn span(&self) -> (Posting, i64) {
         match self {
             Lead::Found(posting) => (*posting, posting.0),
-            Lead::Page(_, Slots { newest, oldest, .. }) | Lead::Segment(Segment { newest, oldest, .. }) => {
+            Lead::Page(_, Slots { newest, oldest, .. }) | Lead::Segment(Segment { newest, oldest, .. }, _) => {
                 (Posting(*newest, Uuid::max()), *oldest)
             }
         }
@@ -50,7 +50,7 @@ impl Candidates {
         }
         let matching = notes.iter().filter(|note| terms.iter().all(|term| note.terms.binary_search(term).is_ok()));
         let mut leads = Vec::from_iter(matching.map(|note| Lead::Found(note.posting)));
-        leads.extend(catalogue.segments.into_iter().map(Lead::Segment));
+        leads.extend(catalogue.segments.into_iter().map(|segment| Lead::Segment(segment, Reading::FIRST)));
         let mut candidates = Self { index, terms, leads: Vec::new(), reached, width: FIRST_WIDTH };
         candidates.add(leads);
         Ok(candidates)
@@ -94,7 +94,7 @@ impl Candidates {
                     continue;
                 }
                 Lead::Page(segment, slots) => wanted.push(segment.page_of(index, slots)),
-                Lead::Segment(segment) => wanted.extend(segment.needs(index, &self.terms)),
+                Lead::Segment(segment, _) => wanted.extend(segment.needs(index, &self.terms)),
             }
             followed.push(lead);
         }
@@ -105,8 +105,9 @@ impl Candidates {
                 Lead::Page(segment, slots) => {
                     leads.extend(segment.postings(index, &slots, &items)?.into_iter().map(Lead::Found));
                 }
-                Lead::Segment(segment) => {
-                    let pages = segment.look_up(index, &self.terms, &items)?;
+                Lead::Segment(segment, reading) => {
+                    let (pages, rest) = segment.look_up(index, &self.terms, &items, reading)?;
+                    leads.extend(rest.map(|(segment, reading)| Lead::Segment(segment, reading)));
                     leads.extend(pages.into_iter().map(|slots| Lead::Page(segment, slots)));
                 }
             }

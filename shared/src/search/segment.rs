@@ -69,6 +69,37 @@ pub struct Segment {
     pub oldest: i64,
 }
 
+/// What a look has left of a segment, as one that begins later.
+pub type Rest = (Segment, Reading);
+
+/// How much of a segment's matches one look takes.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    from: usize,
+    enough: usize,
+}
+
+impl Reading {
+    pub const FIRST: Self = Self { from: 0, enough: 48 };
+}
+
+/// Postings as hexadecimal digits, each of one width, so that one is found without parsing the rest.
+#[derive(Serialize, Deserialize)]
+struct Page(String);
+
+impl Page {
+    const WIDTH: usize = 16 + 32;
+
+    fn new(notes: &[Note]) -> Self {
+        Self(notes.iter().map(|Note { posting: Posting(at, id), .. }| format!("{at:016x}{}", id.simple())).collect())
+    }
+
+    fn get(&self, place: usize) -> Option<Posting> {
+        let (at, id) = self.0.get(place * Self::WIDTH..(place + 1) * Self::WIDTH)?.split_at(16);
+        Some(Posting(u64::from_str_radix(at, 16).ok()? as i64, id.parse().ok()?))
+    }
+}
+
 /// The postings of one page that have all of a query's terms.
 pub struct Slots {
     page: usize,
@@ -104,7 +135,7 @@ impl Segment {
         self.key(index, "times".into())
     }
 
-    fn page(self, index: Index, number: usize) -> Key<Vec<Posting>> {
+    fn page(self, index: Index, number: usize) -> Key<Page> {
         self.key(index, format!("page#{number}"))
     }
 
@@ -145,9 +176,7 @@ impl Segment {
         }
         let bucket = |(number, pairs)| Write::overwrite(segment.bucket(index, number), &Bucket::new(pairs));
         let pages = || notes.chunks(POSTINGS_PER_PAGE);
-        let page = |(number, notes): (usize, &[Note])| {
-            Write::overwrite(segment.page(index, number), &notes.iter().map(|note| note.posting).collect())
-        };
+        let page = |(number, notes): (usize, &[Note])| Write::overwrite(segment.page(index, number), &Page::new(notes));
         let times = Write::overwrite(segment.page_times(index), &pages().map(|page| time(page.first())).collect());
         let buckets = pairs.into_iter().enumerate().map(bucket);
         (segment, buckets.chain(pages().enumerate().map(page)).chain([times]).collect())
@@ -157,8 +186,8 @@ impl Segment {
     pub async fn notes(self, store: &Store, index: Index) -> Result<Vec<Note>> {
         let (items, mut notes) = (store.get_all(self.addresses(index)).await?, Vec::new());
         for number in 0..self.pages() {
-            let postings = required(&items, self.page(index, number))?;
-            notes.extend(postings.into_iter().map(|posting| Note { posting, terms: Vec::new() }));
+            let page = required(&items, self.page(index, number))?;
+            notes.extend((0..).map_while(|place| page.get(place)).map(|posting| Note { posting, terms: Vec::new() }));
         }
         for number in 0..self.buckets() {
             for (term, slots) in required(&items, self.bucket(index, number))?.terms() {
@@ -174,31 +203,51 @@ impl Segment {
         buckets.chain([self.page_times(index).address]).collect()
     }
 
-    pub fn look_up(self, index: Index, terms: &[u32], items: &Items) -> Result<Vec<Slots>> {
-        let mut common: Option<Vec<usize>> = None;
-        for term in terms {
-            let bucket = required(items, self.bucket(index, self.bucket_of(*term)))?;
-            let Some(slots) = bucket.slots_of(*term) else { return Ok(Vec::new()) };
-            common = Some(match common {
-                None => slots.collect(),
-                Some(mut common) => {
-                    let mut slots = slots.peekable();
-                    common.retain(|wanted| {
-                        while slots.next_if(|slot| slot < wanted).is_some() {}
-                        slots.peek() == Some(wanted)
-                    });
-                    common
-                }
-            });
-        }
+    /// The pages with matches from slot `from` on, until they hold `enough`. So a common term's slots are parsed only as
+    /// far as they are needed.
+    pub fn look_up(
+        self,
+        index: Index,
+        terms: &[u32],
+        items: &Items,
+        Reading { from, enough }: Reading,
+    ) -> Result<(Vec<Slots>, Option<Rest>)> {
+        let buckets = terms
+            .iter()
+            .map(|term| required(items, self.bucket(index, self.bucket_of(*term))))
+            .collect::<Result<Vec<_>>>()?;
+        let lists = buckets.iter().zip(terms).map(|(bucket, term)| bucket.slots_of(*term).map(Iterator::peekable));
+        let Some(mut lists) = lists.collect::<Option<Vec<_>>>() else { return Ok((Vec::new(), None)) };
         let times = required(items, self.page_times(index))?;
-        let of_page = |slots: &[usize]| {
-            let (page, places) = (slots[0] / POSTINGS_PER_PAGE, slots.iter().map(|slot| slot % POSTINGS_PER_PAGE));
-            let oldest = times.get(page + 1).copied().unwrap_or(self.oldest);
-            Slots { page, places: places.collect(), newest: times[page], oldest }
-        };
-        let on_one_page = |a: &usize, b: &usize| a / POSTINGS_PER_PAGE == b / POSTINGS_PER_PAGE;
-        Ok(common.unwrap_or_default().chunk_by(on_one_page).map(of_page).collect())
+        let (mut pages, mut found, mut slot) = (Vec::<Slots>::new(), 0, from);
+        'slots: loop {
+            for list in &mut lists {
+                while list.next_if(|next| *next < slot).is_some() {}
+                match list.peek() {
+                    None => return Ok((pages, None)),
+                    Some(next) if *next > slot => {
+                        slot = *next;
+                        continue 'slots;
+                    }
+                    Some(_) => {}
+                }
+            }
+            let (page, place) = (slot / POSTINGS_PER_PAGE, slot % POSTINGS_PER_PAGE);
+            match pages.last_mut().filter(|last| last.page == page) {
+                Some(last) => last.places.push(place),
+                None if found >= enough => {
+                    return Ok((
+                        pages,
+                        Some((Self { newest: times[page], ..self }, Reading { from: slot, enough: enough * 8 })),
+                    ));
+                }
+                None => {
+                    let oldest = times.get(page + 1).copied().unwrap_or(self.oldest);
+                    pages.push(Slots { page, places: vec![place], newest: times[page], oldest });
+                }
+            }
+            (found, slot) = (found + 1, slot + 1);
+        }
     }
 
     /// What [`Self::postings`] needs to have been read.
@@ -208,6 +257,6 @@ impl Segment {
 
     pub fn postings(self, index: Index, slots: &Slots, items: &Items) -> Result<Vec<Posting>> {
         let page = required(items, self.page(index, slots.page))?;
-        Ok(slots.places.iter().map(|place| page[*place]).collect())
+        Ok(slots.places.iter().filter_map(|place| page.get(*place)).collect())
     }
 }

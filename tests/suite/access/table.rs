@@ -119,6 +119,7 @@ list_capabilities      STA  guest   read   {}
 list_channel_env       ST   member  read   {"channelId": "$room"}
 list_channel_members   STA  guest   read   {"channelId": "$room"}
 list_channels          STA  guest   read   {}
+list_channels_at_hand  ST   guest   read   {}
 list_connections       ST   guest   read   {}
 list_conversation_messages STK  guest   read   {"id": "$conversation"}
 list_conversations     STK  guest   read   {}

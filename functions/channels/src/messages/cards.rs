@@ -41,6 +41,7 @@ pub struct ApprovalCard {
     pub needs_admin: bool,
     /// As its human task's.
     pub status: String,
+    pub requested_by: MemberId,
     pub decided_by: Option<MemberId>,
 }
 

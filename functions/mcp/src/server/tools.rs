@@ -1,6 +1,9 @@
 //! Operations as MCP tools. Everyday ones are listed, and the other actions are behind `run_action`.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
 
 use rmcp::model::{Tool, ToolAnnotations, object};
 use serde::Deserialize;
@@ -19,6 +22,7 @@ pub struct Tools {
     ctx: Ctx,
     /// Each is described on first use, to keep cold starts short.
     operations: Vec<(Arc<Operation>, OnceLock<Tool>)>,
+    by_name: HashMap<&'static str, Arc<Operation>>,
 }
 
 pub struct Outcome {
@@ -46,12 +50,13 @@ impl Tools {
         let operations = catalogue.iter().filter(|operation| operation.is_on_mcp());
         Self {
             ctx: ctx.clone(),
+            by_name: operations.clone().map(|operation| (operation.name, operation.clone())).collect(),
             operations: operations.map(|operation| (operation.clone(), OnceLock::new())).collect(),
         }
     }
 
     fn find(&self, name: &str) -> Option<&Arc<Operation>> {
-        self.operations.iter().map(|(operation, _)| operation).find(|operation| operation.name == name)
+        self.by_name.get(name)
     }
 
     pub fn has(&self, name: &str) -> bool {

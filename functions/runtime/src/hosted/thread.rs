@@ -185,6 +185,7 @@ fn approval(run: &Run, number: usize) -> (String, Card) {
         input: if fits { input } else { Value::Null },
         needs_admin: review.request.needs_admin,
         status,
+        requested_by: run.state.spec.user,
         decided_by: review.verdict.as_ref().and_then(|verdict| verdict.by),
     };
     (format!("{heading}.\n\n{subject}"), Card::Approval(card))

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use trama_shared::{
     Commit, Ctx, Error, Result,
     ids::WorkspaceId,
-    input::{Choice, Line},
+    input::{Choice, Flag, Line},
     operation::{Change, Operation},
     principal::Caller,
     store::{Key, Store, Write},
@@ -26,7 +26,7 @@ pub fn operation(tools: &Toolbox) -> Operation {
     let tools = tools.clone();
     Operation::write(
         "set_tool_policy",
-        "Say whether a tool's calls need approval, and from whom. It replaces the tool's whole policy, and ends each `alwaysAllow` of it.",
+        "Say whether a tool's calls need approval, and from whom. Unless `partial`, it replaces the tool's whole policy. It ends each `alwaysAllow` of it.",
         move |ctx, who, input| set(ctx, who, input, tools.clone()),
     )
     .action()
@@ -159,7 +159,11 @@ impl Policies {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct SetPolicy {
     tool_id: Line<200>,
-    approval: Choice<Approval>,
+    /// It is required, unless this is `partial`.
+    approval: Option<Choice<Approval>>,
+    /// Whether what is left out stays as it is, and does not go back to its default.
+    #[serde(default)]
+    partial: Flag,
     approver_role: Option<Choice<Approver>>,
     /// How long a request for approval lasts. The default is 14 days.
     expires_in_seconds: Option<u32>,
@@ -184,15 +188,17 @@ async fn set(ctx: Ctx, who: Caller, input: SetPolicy, tools: Toolbox) -> Result<
         }
         _ => Ok(value),
     };
-    let policy = Policy {
-        approval: input.approval.0,
-        approver: input.approver_role.map(|role| role.0).unwrap_or_default(),
-        life_seconds: within("expiresInSeconds", input.expires_in_seconds, MAX_LIFE_SECONDS)?,
-        timeout_millis: within("timeoutMs", input.timeout_ms, MAX_TIMEOUT_MILLIS)?,
-        max_attempts: within("maxAttempts", input.max_attempts, MAX_ATTEMPTS)?,
-    };
     let found = ctx.store.get(key.clone()).await?;
     let mut policies = found.as_deref().cloned().unwrap_or_default();
+    let old = policies.0.get(&tool_id).copied().filter(|_| input.partial.0).unwrap_or_default();
+    let approval = input.approval.map(|approval| approval.0).or(input.partial.0.then_some(old.approval));
+    let policy = Policy {
+        approval: approval.ok_or_else(|| Error::invalid_field("approval", "is required"))?,
+        approver: input.approver_role.map_or(old.approver, |role| role.0),
+        life_seconds: within("expiresInSeconds", input.expires_in_seconds, MAX_LIFE_SECONDS)?.or(old.life_seconds),
+        timeout_millis: within("timeoutMs", input.timeout_ms, MAX_TIMEOUT_MILLIS)?.or(old.timeout_millis),
+        max_attempts: within("maxAttempts", input.max_attempts, MAX_ATTEMPTS)?.or(old.max_attempts),
+    };
     policies.0.retain(|name, _| !name.starts_with(&excuse(&tool_id, "")));
     policies.0.insert(tool_id.clone(), policy);
     Ok(Change {

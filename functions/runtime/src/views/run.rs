@@ -55,6 +55,9 @@ pub struct RunView {
     status: RunStatus,
     #[serde(skip_serializing_if = "Option::is_none")]
     parent_run_id: Option<RunId>,
+    /// For a specialist's run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    manager_run_id: Option<RunId>,
     usage: Usage,
     /// What its model calls count for against budgets, in billionths of a US dollar.
     charge_nano_usd: u64,
@@ -144,6 +147,7 @@ impl RunView {
                 .as_ref()
                 .map(|fork| fork.parent)
                 .or(spec.brief.as_ref().map(|brief| brief.manager)),
+            manager_run_id: spec.brief.as_ref().map(|brief| brief.manager),
             usage: state.spending.usage,
             charge_nano_usd: state.spending.charge,
             withheld: sight == Sight::Outline,

@@ -18,6 +18,7 @@ pub fn page(view: &View, doc: &Doc) -> Page {
         p.error role="alert" {}
         .buttons { button.primary { "Save" } a.button href=(view.path) { "Cancel" } }
     };
-    let form = act("update_doc", json!({"docId": doc.id})).then(view.path.clone()).bare_form("stack guarded", fields);
+    let form =
+        act("update_doc", json!({"docId": doc.id})).then(view.path.clone()).bare_form("stack changes guarded", fields);
     Page::wide(&doc.title, html! {}, html! { #editor.column.broad data-keep { (form) } })
 }

@@ -37,7 +37,7 @@ pub fn rows(view: &View, docs: &[Doc]) -> Markup {
 }
 
 async fn folders(view: &View) -> Result<Vec<Doc>> {
-    let mut folders: Vec<Doc> = view.items("list_doc_folders", "folders", json!({"limit": 200})).await?;
+    let mut folders: Vec<Doc> = view.items("list_doc_folders", "folders", json!({})).await?;
     folders.sort_by_cached_key(|folder| folder.title.to_lowercase());
     Ok(folders)
 }

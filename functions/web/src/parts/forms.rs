@@ -70,19 +70,38 @@ impl Act {
         }
     }
 
-    pub fn form(self, submit: &str, fields: Markup) -> Markup {
-        self.bare_form("stack", html! { (fields) p.error role="alert" {} .buttons { button.primary { (submit) } } })
+    fn with_submit(self, class: &str, submit: &str, fields: Markup) -> Markup {
+        self.bare_form(class, html! { (fields) p.error role="alert" {} .buttons { button.primary { (submit) } } })
     }
 
-    /// One that is sent as soon as a field changes.
+    pub fn form(self, submit: &str, fields: Markup) -> Markup {
+        self.with_submit("stack", submit, fields)
+    }
+
+    /// It sends only what the person has changed, and so never undoes what someone else has changed meanwhile.
+    pub fn edit_form(self, submit: &str, fields: Markup) -> Markup {
+        self.with_submit("stack changes", submit, fields)
+    }
+
+    /// The same, sent as soon as a choice is made with the pointer.
     pub fn instant(self, fields: Markup) -> Markup {
-        self.bare_form("instant", fields)
+        self.bare_form("instant changes", html! { (fields) (apply()) })
     }
 
     /// The script makes the call once for each `occasion`, while the page is in view.
     pub fn when_seen(self, occasion: impl std::fmt::Display) -> Markup {
         html! { i hidden data-seen=(occasion) data-call=(self.operation) data-input=(self.input) {} }
     }
+}
+
+/// Arrow keys pass through each choice on their way, so a choice made with them waits for this button.
+fn apply() -> Markup {
+    html! { button.apply { "Apply" } }
+}
+
+/// Choices that become the page's query.
+pub fn filters(fields: Markup) -> Markup {
+    html! { form.instant { (fields) (apply()) } }
 }
 
 pub fn field(label: &str, control: Markup) -> Markup {
@@ -100,17 +119,20 @@ pub fn check(name: &str, value: Option<&str>, is_checked: bool, label: &str, hin
     }
 }
 
-/// Each option is a value and its text. An empty value is sent as null.
+/// Each option is a value and its text. An empty value is sent as null. What is `chosen` is always among them.
 pub fn select<V: ToString, T: AsRef<str>>(
     name: &str,
     label: Option<&str>,
     chosen: &str,
     options: impl IntoIterator<Item = (V, T)>,
 ) -> Markup {
+    let mut options =
+        Vec::from_iter(options.into_iter().map(|(value, text)| (value.to_string(), text.as_ref().to_owned())));
+    if !chosen.is_empty() && options.iter().all(|(value, _)| value != chosen) {
+        options.push((chosen.into(), "As it is".into()));
+    }
     html! {
-        select name=(name) aria-label=[label] data-blank="null" {
-            @for (value, text) in options { @let value = value.to_string(); option value=(value) selected[value == chosen] { (text.as_ref()) } }
-        }
+        select name=(name) aria-label=[label] data-blank="null" { @for (value, text) in options { option value=(value) selected[value == chosen] { (text) } } }
     }
 }
 

@@ -10,12 +10,8 @@ use crate::{
     view::View,
 };
 
-pub fn manages(view: &View, room: &Room) -> bool {
-    room.created_by == Some(view.me()) || view.who.acts_as_admin()
-}
-
 pub fn draw(view: &View, room: &Room, thread: Option<MessageId>) -> Markup {
-    if room.archived || (room.read_only && !manages(view, room)) {
+    if room.archived || (room.read_only && !view.manages(room.created_by)) {
         return html! { p.closed { @if room.archived { "This room is archived." } @else { "Only its creator and admins post in this room." } } };
     }
     let id = thread.map_or_else(|| format!("compose-{}", room.id), |thread| format!("compose-{thread}"));

@@ -128,16 +128,18 @@ pub fn dialogs() -> Markup {
 }
 
 /// Messages away from their rooms, each a link to its place.
-pub fn excerpts(view: &View, messages: &[Message], rooms: &[Room]) -> Markup {
-    html! {
+pub async fn excerpts(view: &View, messages: &[Message]) -> Result<Markup> {
+    let rooms =
+        view.who.enter_each(&view.app.ctx, messages.iter().map(|message| message.id.place().room).collect()).await?;
+    Ok(html! {
         .rows {
             @for message in messages {
-                @let room = rooms.iter().find(|room| room.id == message.id.place().room);
+                @let room = rooms.get(&message.id.place().room);
                 article.excerpt.unread[message.unread] {
                     (avatar(message.author_id, &message.author, message.author_kind == MemberKind::Agent))
                     .said {
                         .byline {
-                            a.cover href=(link(view, message.id)) { strong { (message.author) } @if let Some(room) = room.filter(|room| !room.id.is_dm()) { " in " (room.title()) } }
+                            a.cover href=(link(view, message.id)) { strong { (message.author) } @if let Some(room) = room.filter(|room| !room.id.is_dm()) { " in #" (room.name) } }
                             (time(message.created_at))
                             @if let Some(reason) = &message.reason { span.tag { @if reason == "dm" { "Direct" } @else { (words(reason)) } } }
                             @if message.unread { span.unseen { "Unread" } }
@@ -151,5 +153,5 @@ pub fn excerpts(view: &View, messages: &[Message], rooms: &[Room]) -> Markup {
                 }
             }
         }
-    }
+    })
 }

@@ -13,7 +13,7 @@ use serde_json::json;
 use trama_shared::{
     Error, Result,
     doorbell::Topic,
-    ids::{MessageId, RoomId},
+    ids::{MessageId, Place, RoomId},
 };
 
 use crate::{
@@ -77,6 +77,18 @@ impl Window {
     }
 }
 
+/// One that is unread and too far back to be shown. Reading the room from its end would pass over it.
+async fn missed_mention(view: &View, window: &Window) -> Result<Option<MessageId>> {
+    let is_plain_visit = !view.is_redraw && view.params.keys().all(|name| name == "workspace" || name == "room");
+    let Some(first) = window.messages.first().filter(|_| is_plain_visit && window.older.is_some()) else {
+        return Ok(None);
+    };
+    let inbox: Vec<Message> = view.items("read_inbox", "mentions", json!({"limit": SHOWN})).await?;
+    let is_missed =
+        |Place { room, post, reply }| room == first.id.place().room && reply == 0 && post < first.id.place().post;
+    Ok(inbox.iter().rfind(|mention| mention.unread && is_missed(mention.id.place())).map(|mention| mention.id))
+}
+
 pub async fn page(view: Arc<View>) -> Result<Page> {
     let id: RoomId = view.param("room").and_then(|id| id.parse().ok()).ok_or_else(|| Error::not_found("Room"))?;
     let here = |text: &str| text.parse().ok().filter(|message: &MessageId| message.place().room == id);
@@ -88,6 +100,9 @@ pub async fn page(view: Arc<View>) -> Result<Page> {
         view.read("get_channel", json!({"channelId": id})),
         Window::load(&view, "read_channel", "messages", json!({"channelId": id}), bounds, root),
     )?;
+    if let Some(missed) = missed_mention(&view, &window).await? {
+        return Ok(Page::Elsewhere(view.with(&[("m", Some(&missed.to_string()))])));
+    }
     let stream = Stream { view: &view, room: &room, target };
     let (feed, panel) = futures::try_join!(stream.draw(&window.messages, true), panels::draw(&stream, thread))?;
     let intro = match room.id.is_dm() {
@@ -106,11 +121,11 @@ pub async fn page(view: Arc<View>) -> Result<Page> {
         #room.pane data-room=(room.id) {
             (bar(heading, actions))
             (window.around(|bound, at| view.with(&[(bounds[bound], Some(at))]), html! { @if window.older.is_none() { (intro) } (feed) }))
+            @if window.newer.is_some() { p.onward { a href=(view.with(&[("latest", Some("1"))])) { "Jump to the latest" } } }
             (composer::draw(&view, &room, None))
             (bell(&view, Topic::Room(view.who.workspace.id, room.id), "main")?)
-            @if let Some(newest) = window.messages.last().filter(|_| window.newer.is_none()) {
-                (act("mark_read", json!({"channelId": room.id, "messageId": newest.id})).when_seen(newest.id))
-            }
+            @let newest = window.messages.last().map(|message| message.id);
+            (act("mark_read", json!({"channelId": room.id, "messageId": newest, "onlyForward": true})).when_seen(json!(newest)))
         }
         (panel)
         (messages::dialogs())

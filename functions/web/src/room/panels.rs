@@ -10,8 +10,7 @@ use trama_shared::{
 };
 
 use super::{
-    Window,
-    composer::{self, manages},
+    Window, composer,
     messages::{Stream, excerpts},
 };
 use crate::{
@@ -73,7 +72,7 @@ async fn pins(view: &View, room: &Room) -> Result<Markup> {
     Ok(if pinned.is_empty() {
         empty("pin", "Nothing is pinned", "Pin a message to keep it at hand.")
     } else {
-        excerpts(view, &pinned, &[])
+        excerpts(view, &pinned).await?
     })
 }
 
@@ -99,7 +98,7 @@ async fn members(view: &View, room: &Room) -> Result<Markup> {
                         @if let Some(status) = &member.status { small { (status.emoji.as_deref().unwrap_or_default()) " " (status.text.as_deref().unwrap_or_default()) } }
                     }
                     @if is_agent { span.tag { "Agent" } } @else if member.role == "guest" { span.tag { "Guest" } }
-                    @if can_add && (room.visibility == Visibility::Private || member.role == "guest") && (manages(view, room) || member.id == view.me()) {
+                    @if can_add && (room.visibility == Visibility::Private || member.role == "guest") && (view.manages(room.created_by) || member.id == view.me()) {
                         (act("remove_channel_member", json!({"channelId": room.id, "memberId": member.id}))
                             .asking(format!("Take {} out of this room?", member.name)).icon_button("close", &format!("Remove {}", member.name)))
                     }
@@ -116,17 +115,17 @@ async fn about(view: &View, room: &Room) -> Result<Markup> {
     let fields = html! {
         (field("Name", html! { input name="name" required value=(room.name); }))
         (field("Topic", html! { input name="topic" data-blank="null" value=[&room.topic]; }))
-        (hinted("Icon", "Such as emoji:🚀", html! { input name="roomIcon" data-blank="null" value=[&room.room_icon]; }))
+        (hinted("Icon", "An emoji.", html! { input name="roomIcon" data-blank="null" data-prefix="emoji:" value=[room.room_icon.as_deref().map(|icon| icon.trim_start_matches("emoji:"))]; }))
         (field("Who can see it", select("visibility", None, visibility, [("public", "Public"), ("private", "Private")])))
         (check("readOnly", None, room.read_only, "Announcements only", ""))
     };
     let setting =
         |name, label| html! { a.button href=(view.url(format_args!("/settings/{name}?room={}", room.id))) { (label) } };
     Ok(html! {
-        @if manages(view, room) && !room.archived { (act("update_channel", id.clone()).form("Save", fields)) } @else { p { (room.topic.as_deref().unwrap_or("This room has no topic.")) } }
+        @if view.manages(room.created_by) && !room.archived { (act("update_channel", id.clone()).edit_form("Save", fields)) } @else { p { (room.topic.as_deref().unwrap_or("This room has no topic.")) } }
         (section("Links", "", links))
         @if !view.is_guest() { (section("Agents here", "", html! { .buttons { (setting("automations", "Automations")) (setting("env", "Environment")) (setting("budgets", "Budget")) } })) }
-        @if manages(view, room) {
+        @if view.manages(room.created_by) {
             (section("Closing it", "", html! { .buttons {
                 @if room.archived { (act("restore_channel", id).button("Restore")) } @else { (act("archive_channel", id).asking("Archive this room? It can be restored.").button("Archive")) }
                 @if view.may("delete_channel") {

@@ -24,7 +24,7 @@ pub struct Request {
     revision: u32,
     status: String,
     reason: Option<String>,
-    requested_by: Option<MemberId>,
+    requested_by: MemberId,
     allowed_decision_scopes: Vec<String>,
     decided_by: Option<MemberId>,
     metadata: Call,
@@ -40,8 +40,17 @@ struct Call {
 
 impl Request {
     pub fn of_card(run_id: RunId, card: &ApprovalCard) -> Self {
-        let ApprovalCard { task_id, subject_hash, revision, tool_id, input, needs_admin, status, decided_by } =
-            card.clone();
+        let ApprovalCard {
+            task_id,
+            subject_hash,
+            revision,
+            tool_id,
+            input,
+            needs_admin,
+            status,
+            requested_by,
+            decided_by,
+        } = card.clone();
         let allowed_decision_scopes = (!needs_admin).then(|| "user".into()).into_iter().collect();
         let metadata = Call { tool_id, input };
         Self {
@@ -51,7 +60,7 @@ impl Request {
             revision,
             status,
             reason: None,
-            requested_by: None,
+            requested_by,
             allowed_decision_scopes,
             decided_by,
             metadata,
@@ -80,10 +89,11 @@ impl Request {
         html! {
             .card.waiting[is_pending] {
                 h3 { (icon("shield")) @if let Some(tool) = tool_id { "Use " code { (tool) } } @else { "Go on" } (badge(&self.status)) }
-                @if let Some(reason) = &self.reason { p.quiet { (reason) "." @if let Some(asker) = self.requested_by { " For " (names.of(asker)) "." } } }
+                @if let Some(reason) = &self.reason { p.quiet { (reason) "." " For " (names.of(self.requested_by)) "." } }
                 @if !is_shown { p { "Its input is too long to show here. Open the run to read it." } } @else if tool_id.is_some() { (code(input)) }
                 @if let Some(decider) = self.decided_by { p.quiet { "Decided by " (names.of(decider)) "." } }
-                @if is_pending && view.may("decide_human_task") {
+                @if is_pending && !view.manages(Some(self.requested_by)) { p.quiet { "The one who asked, or an admin, decides this." } }
+                @else if is_pending && view.may("decide_human_task") {
                     .buttons {
                         @if self.needs_admin() && !is_admin { span.quiet { "An admin has to approve this." } } @else if is_shown { (decide("approved", false).primary("Approve")) }
                         (decide("rejected", false).danger("Reject"))
@@ -98,7 +108,9 @@ impl Request {
 
 async fn draw_all(view: &View, title: &str, requests: Vec<Request>) -> Result<Markup> {
     let names = view
-        .names(Vec::from_iter(requests.iter().flat_map(|request| [request.decided_by, request.requested_by]).flatten()))
+        .names(Vec::from_iter(
+            requests.iter().flat_map(|request| [request.decided_by, Some(request.requested_by)]).flatten(),
+        ))
         .await?;
     Ok(
         html! { @if !requests.is_empty() { (section(title, "", html! { @for request in &requests { div id={ "task-" (request.task_id) } { (request.draw(view, &names)) } } })) } },
@@ -109,9 +121,7 @@ async fn draw_all(view: &View, title: &str, requests: Vec<Request>) -> Result<Ma
 pub async fn waiting(view: &View) -> Result<Markup> {
     let mut pending: Vec<Request> =
         if view.is_guest() { Vec::new() } else { view.items("list_human_tasks", "data", json!({"limit": 20})).await? };
-    pending.retain(|request| {
-        view.who.acts_as_admin() || (request.requested_by == Some(view.me()) && !request.needs_admin())
-    });
+    pending.retain(|request| view.who.acts_as_admin() || (request.requested_by == view.me() && !request.needs_admin()));
     draw_all(view, "Waiting for your approval", pending).await
 }
 

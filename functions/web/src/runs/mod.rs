@@ -42,6 +42,7 @@ struct Run {
     kind: String,
     status: RunStatus,
     parent_run_id: Option<RunId>,
+    manager_run_id: Option<RunId>,
     usage: Usage,
     charge_nano_usd: u64,
     #[serde(default)]
@@ -108,7 +109,7 @@ pub async fn list(view: Arc<View>) -> Result<Page> {
 
 fn controls(view: &View, run: &Run) -> Markup {
     let (id, next) = (json!({"runId": run.id}), view.url("/runs/{runId}"));
-    let may_steer = run.user_id == view.me() || view.who.acts_as_admin();
+    let may_steer = view.manages(Some(run.user_id));
     let fork = html! {
         p.quiet { "A fork begins with all that this run had done by then. It posts nothing in a room." }
         (hinted("From event", "Leave it empty to begin at the first model call.", html! { input type="number" name="fromSequence" min="1"; }))
@@ -119,7 +120,7 @@ fn controls(view: &View, run: &Run) -> Markup {
     };
     html! {
         @if may_steer && run.completed_at.is_none() { (act("cancel_run", id.clone()).asking("Cancel this run?").danger("Cancel")) }
-        @if may_steer && run.kind == "agent" && matches!(run.status, RunStatus::Failed | RunStatus::Cancelled) { (act("retry_run", id.clone()).then(next.clone()).primary("Retry")) }
+        @if may_steer && run.kind == "agent" && run.manager_run_id.is_none() && matches!(run.status, RunStatus::Failed | RunStatus::Cancelled) { (act("retry_run", id.clone()).then(next.clone()).primary("Retry")) }
         button type="button" data-open="fork" { "Fork" }
         (dialog("fork", "Fork this run", act("fork_run", id).then(next).form("Start the fork", fork)))
     }
@@ -136,7 +137,7 @@ pub async fn console(view: Arc<View>) -> Result<Page> {
     let names = view.names(Vec::from_iter(run.named())).await?;
     let fact = |name, value: Markup| html! { div { dt { (name) } dd { (value) } } };
     let body = html! {
-        @if run.completed_at.is_none() { i hidden data-poll {} }
+        @if run.completed_at.is_none() { i hidden data-poll="2" {} }
         dl.facts {
             (fact("Status", badge(run.status)))
             (fact("Asked by", html! { (names.of(run.user_id)) }))

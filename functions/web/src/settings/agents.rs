@@ -69,7 +69,7 @@ pub async fn draw(view: &View) -> Result<Markup> {
         td { .person { (avatar(agent.id, &agent.name, true)) span { (agent.name) small { (agent.mention) } } } }
         td { (badge(if agent.archived { "archived" } else if agent.hosted { "hosted" } else { "external" })) }
         td { (owner(agent.owner_id)) }
-        td.end { @if agent.owner_id == Some(view.me()) || view.who.acts_as_admin() {
+        td.end { @if view.manages(agent.owner_id) {
             a.button href=(view.with(&[("agent", Some(&agent.id.to_string()))])) aria-label={ "Settings of " (agent.name) } { "Settings" }
         } }
     } } };
@@ -94,6 +94,7 @@ async fn equipment(view: &View, agent: &Agent) -> Result<Markup> {
         (field("Instructions", html! { textarea name="instructions" rows="6" data-blank="null" { (agent.instructions.as_deref().unwrap_or_default()) } }))
         @if view.who.acts_as_admin() { (hinted("Model", "As provider/name. Empty means the workspace's.", html! { input name="model" data-blank="null" value=[&agent.model]; })) }
         (field("Tools", select("_tools", None, if agent.tools.is_some() { "chosen" } else { "usual" }, [("usual", "The usual ones"), ("chosen", "Only these")])))
+        fieldset data-when="_tools=usual" { input name="tools" data-blank="null" hidden; }
         fieldset.options data-when="_tools=chosen" aria-label="Its tools" { @for tool in &tools { (check("tools", Some(tool), held.contains(tool), tool, "")) } }
         @if !skills.is_empty() { fieldset { legend { "Skills" } .options { @for skill in &skills { (check("skills", Some(skill), agent.skills.contains(skill), skill, "")) } } } }
     })
@@ -105,9 +106,9 @@ async fn one(view: &View, agent: Agent) -> Result<Markup> {
         (field("Name", html! { input name="name" required value=(agent.name); }))
         @if is_hosted { (equipment(view, &agent).await?) } @else { (hinted("A new URL", "Each summons is sent there, signed with a new secret.", html! { input name="url" type="url"; })) }
     };
-    let update = act("update_agent", json!({"agentId": agent.agent_id, "tools": null})).revealing("dispatchSecret");
+    let update = act("update_agent", id.clone()).revealing("dispatchSecret");
     Ok(html! {
-        (section(&agent.name, &format!("@{} · {}", agent.handle, agent.kind), update.form("Save", fields)))
+        (section(&agent.name, &format!("@{} · {}", agent.handle, agent.kind), update.edit_form("Save", fields)))
         @if is_hosted { (section("Budget", "", spending::budget(&agent.budget, Some(act("update_agent", id.clone()))))) } @else if !agent.archived {
             (section("Tokens", "It connects to /api/mcp with one of these.", html! {
                 p { (act("create_agent_token", id.clone()).revealing("token").primary("New token")) }

@@ -1,4 +1,4 @@
-//! What a room gives its agents: automations, and an environment.
+//! A room's automations.
 
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -60,9 +60,9 @@ impl Automation {
             (field("What to ask it", html! { textarea name="prompt" rows="3" required { (self.prompt) } }))
         };
         let known = (!self.id.is_empty()).then_some(&self.id);
-        act("save_automation", json!({"channelId": room.id, "automationId": known}))
-            .revealing("webhook_url")
-            .form("Save automation", fields)
+        let save =
+            act("save_automation", json!({"channelId": room.id, "automationId": known})).revealing("webhook_url");
+        if known.is_some() { save.edit_form("Save automation", fields) } else { save.form("Save automation", fields) }
     }
 
     fn draw(&self, view: &View, room: &Room, agents: &[Member]) -> Markup {
@@ -103,35 +103,4 @@ pub async fn draw(view: &View) -> Result<Markup> {
         (dialog("new-automation", "New automation", Automation::default().form(&room, &agents)))
     };
     Ok(section("Automations", "When something happens, an agent is asked something.", body))
-}
-
-pub async fn env(view: &View) -> Result<Markup> {
-    #[derive(Deserialize)]
-    struct Entry {
-        name: String,
-        kind: String,
-        fingerprint: String,
-        last_used_at: Option<Time>,
-    }
-    let (room, chooser) = chosen_room(view).await?;
-    let entries: Vec<Entry> = view.items("list_channel_env", "env", json!({"channelId": room.id})).await?;
-    let is_on = view.who.workspace.features.zero_to_one;
-    let can_change = is_on && view.may("set_channel_env");
-    let rows = html! { @for entry in &entries { tr {
-        td { code { (entry.name) } " " span.tag { (words(&entry.kind)) } } td { code { (entry.fingerprint) } }
-        td { @if let Some(at) = entry.last_used_at { (time(at)) } @else { "Never" } }
-        td.end { @if can_change { (act("delete_channel_env", json!({"channelId": room.id, "name": entry.name})).asking(format!("Remove {}?", entry.name)).danger("Remove")) } }
-    } } };
-    let fields = html! {
-        (field("Name", html! { input name="name" required placeholder="API_KEY" autocomplete="off"; }))
-        (field("Value", html! { textarea name="value" rows="2" required autocomplete="off" spellcheck="false" {} }))
-        (field("Kind", select("kind", None, "secret", [("secret", "Secret: taken out of all that runs record"), ("plain", "Plain")])))
-    };
-    let body = html! {
-        .toolbar { (chooser) @if can_change { (opener("set-value", "Set a value")) } }
-        @if !is_on { p { "An admin turns on Zero to one for this, in " a href=(view.url("/settings/workspace")) { "the workspace's settings" } "." } }
-        (table(&["Name", "Fingerprint", "Last used", ""], "This room has no values.", rows))
-        (dialog("set-value", "Set a value", act("set_channel_env", json!({"channelId": room.id})).form("Save value", fields)))
-    };
-    Ok(section("Environment", "Values are encrypted, and nobody can read them back.", body))
 }

@@ -4,11 +4,14 @@ mod account;
 pub mod agents;
 mod automations;
 mod connections;
+mod env;
 mod members;
+mod models;
 mod records;
 mod servers;
 mod spending;
 mod tools;
+mod workspace;
 
 use std::sync::Arc;
 
@@ -18,7 +21,7 @@ use trama_shared::{Error, Result};
 use crate::{
     model::Room,
     page::Page,
-    parts::{select, tabs},
+    parts::{filters, select, tabs},
     view::View,
 };
 
@@ -51,16 +54,16 @@ pub async fn page(view: Arc<View>) -> Result<Page> {
         .find(|[name, ..]| Some(*name) == view.param("section"))
         .ok_or_else(|| Error::not_found("Section"))?;
     let content = match *name {
-        "profile" => account::profile(&view).await,
-        "workspace" => account::workspace(&view).await,
+        "profile" => account::draw(&view).await,
+        "workspace" => workspace::draw(&view).await,
         "members" => members::draw(&view).await,
         "agents" => agents::draw(&view).await,
         "connections" => connections::draw(&view).await,
-        "models" => tools::models(&view).await,
-        "tools" => tools::policy(&view).await,
+        "models" => models::draw(&view).await,
+        "tools" => tools::draw(&view).await,
         "mcp" => servers::draw(&view).await,
         "automations" => automations::draw(&view).await,
-        "env" => automations::env(&view).await,
+        "env" => env::draw(&view).await,
         "budgets" => spending::budgets(&view).await,
         "usage" => spending::usage(&view).await,
         "record" => records::actions(&view).await,
@@ -85,6 +88,11 @@ async fn chosen_room(view: &View) -> Result<(Room, Markup)> {
         .position(is_chosen)
         .or((view.param("room").is_none() && !rooms.is_empty()).then_some(0))
         .ok_or_else(|| Error::not_found("Room"))?;
-    let control = html! { form.instant { (select("room", Some("Room"), &rooms[at].id.to_string(), rooms.iter().map(|room| (room.id, room.title())))) } };
+    let control = filters(select(
+        "room",
+        Some("Room"),
+        &rooms[at].id.to_string(),
+        rooms.iter().map(|room| (room.id, room.title())),
+    ));
     Ok((rooms.swap_remove(at), control))
 }
