@@ -13,6 +13,8 @@ use crate::{
 const VOCABULARY: f64 = 50_000.0;
 /// Each is in three messages and three tasks, however many there are.
 const RARE_WORDS: u64 = 20;
+/// Several, since how far back the matches of any one lie is a matter of luck.
+const PHRASES: [&str; 7] = ["w1+w1", "w1+w2", "w2+w1", "w1+w3", "w3+w1", "w1+w4", "w4+w1"];
 
 /// Words whose frequencies follow Zipf's law, as a language's do: `w1` is in most sentences.
 pub fn sentence(words: usize) -> String {
@@ -70,7 +72,7 @@ pub async fn run(bench: &Bench<'_>, token: &[String], room: &str) {
         ("search, a common word", "search?q=w1", "messages", 20),
         ("search, a rare word", "search?q=rare#", "messages", 3),
         ("search, three common words", "search?q=w1+w2+w3", "messages", 20),
-        ("search, a phrase", "search?q=%22w1+w2%22&limit=5", "messages", 5),
+        ("search, a phrase", "search?q=%22~%22&limit=3", "messages", 3),
         ("search, with in: and from:", "search?q=w2+in:%22room+0%22+from:me&limit=3", "messages", 3),
         ("search docs", "docs?q=w1+w5&limit=10", "docs", 10),
         ("search tasks, a rare word", "tasks?q=rare#", "tasks", 3),
@@ -82,8 +84,9 @@ pub async fn run(bench: &Bench<'_>, token: &[String], room: &str) {
     ];
     for (name, path, field, count) in reads {
         let read = async |seat: &mut Seat, n: u64| {
-            let body =
-                seat.connection.get(&format!("/api/v1/{}", path.replace('#', &(n % RARE_WORDS).to_string()))).await;
+            let path =
+                path.replace('#', &(n % RARE_WORDS).to_string()).replace('~', PHRASES[n as usize % PHRASES.len()]);
+            let body = seat.connection.get(&format!("/api/v1/{path}")).await;
             assert!(n > RARE_WORDS || parse(&body)[field].as_array().unwrap().len() == count, "{name}");
             None
         };

@@ -42,3 +42,18 @@ async fn tidying_removes_what_has_expired_and_nothing_else() {
         120
     );
 }
+
+#[tokio::test]
+async fn a_chore_that_has_failed_time_after_time_is_taken_up_by_the_next_nudge() {
+    let app = App::start().await;
+    let workspace = app.owner.workspace().await;
+    app.owner.say(&app.room, "zebra").await;
+    app.server.traps.refuse(|call| call.writes("search-catalogue#"));
+    for _ in 0..10 {
+        app.server.file_notes(workspace).await;
+    }
+    assert!(app.dump().await.concat().contains("search-notes#"));
+    app.server.traps.clear();
+    app.server.file_notes(workspace).await;
+    assert!(!app.dump().await.concat().contains("search-notes#"));
+}

@@ -3,7 +3,10 @@
 import { all } from "./page.js";
 import { refresh } from "./refresh.js";
 
-const HEARTBEAT = 25_000;
+/** Under the minute after which many proxies close a silent connection. */
+const HEARTBEAT = 50_000;
+/** Any post in any public room rings the commons, and each drawing is paid for. */
+const COMMONS_PAUSE = 10_000;
 const LONGEST_PAUSE = 15_000;
 
 /** @type {Set<string>} */
@@ -24,7 +27,7 @@ function listen(topic, pause = 500) {
   const socket = new WebSocket(url);
   const send = (/** @type {string} */ event, to = topic) =>
     socket.send(JSON.stringify({ topic: to, event, payload: {}, ref: event }));
-  let isAnswered = true;
+  let [isAnswered, isWaiting, rungAt] = [true, false, 0];
   const beating = setInterval(() => {
     // A dead connection would take minutes to finish closing.
     if (!isAnswered || socket.readyState !== WebSocket.OPEN) return again();
@@ -47,7 +50,14 @@ function listen(topic, pause = 500) {
     if (JSON.parse(data).ref === "heartbeat") return;
     // The reply to joining counts as a ring, for whatever happened before it.
     pause = 500;
-    ring();
+    // A hidden tab keeps up only with the inbox, whose count is in its title, and is drawn when it is shown.
+    if (isWaiting || (document.hidden && !topic.includes(":inbox:"))) return;
+    const wait = topic.includes(":commons:") ? rungAt + COMMONS_PAUSE - Date.now() : 0;
+    isWaiting = true;
+    setTimeout(() => {
+      [isWaiting, rungAt] = [false, Date.now()];
+      ring();
+    }, wait);
   };
 }
 

@@ -53,11 +53,15 @@ impl Claim {
             return ctx.store.commit(vec![write]).await.map(|()| Some(claim));
         };
         match row.state {
-            State::Parked { .. } => return Ok(None),
+            State::Parked { .. } if begin.is_none() => return Ok(None),
             State::Waiting { until } | State::Claimed { until } if now < until => return Ok(None),
             _ => {}
         }
         let mut claim = Self { row, deadline };
+        // A chore always gets another try. Parked, it would stand in the way of every later nudge.
+        if begin.is_some() && claim.row.attempts >= MAX_ATTEMPTS {
+            claim.row.data.attempts = 0;
+        }
         // Its workers died without a word, so `end` never parked it.
         let exhausted = claim.row.attempts >= MAX_ATTEMPTS;
         let change = |record: &mut Record| match exhausted {

@@ -1,16 +1,17 @@
 //! Answers a well-formed `tools/call` directly. rmcp starts a service for each stateless request, which costs half as
 //! much again as a post does. Whatever is unusual in any way is still left to it, so every refusal is its own.
 
+use std::io::Write;
+
 use axum::{
     http::{HeaderMap, header::ORIGIN},
     response::Response,
 };
 use serde_json::{Map, Value};
 use trama_shared::{
-    Kind, Result,
+    Error, Kind, Result,
     http::response,
     principal::{Notes, Proof},
-    store::to_json,
 };
 
 use super::{Outcome, Tools};
@@ -57,11 +58,14 @@ impl Shortcut {
             Err(error) if matches!(error.kind, Kind::Unauthorized | Kind::RateLimited) => return Err(error),
             outcome => outcome.into(),
         };
-        let (id, text) = (self.id, to_json(&json));
         let about = if self.is_stateless { r#""resultType":"complete","# } else { "" };
-        let result = format!(
-            r#"{about}"content":[{{"type":"text","text":{text}}}],"structuredContent":{json},"isError":{is_error}"#
-        );
-        Ok(response::json(200, format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{{result}}}}}"#)))
+        // The output is sent twice, as text and as JSON, so it is written straight into one buffer.
+        let mut body = Vec::with_capacity(json.len() * 5 / 2 + 200);
+        let written =
+            write!(body, r#"{{"jsonrpc":"2.0","id":{},"result":{{{about}"content":[{{"type":"text","text":"#, self.id)
+                .and_then(|()| Ok(serde_json::to_writer(&mut body, &json)?))
+                .and_then(|()| write!(body, r#"}}],"structuredContent":{json},"isError":{is_error}}}}}"#));
+        written.map_err(Error::internal)?;
+        Ok(response::json(200, String::from_utf8(body).map_err(Error::internal)?))
     }
 }

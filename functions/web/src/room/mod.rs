@@ -110,7 +110,7 @@ pub async fn page(view: Arc<View>) -> Result<Page> {
         false => empty(
             "hash",
             &format!("This is the start of {}", room.title()),
-            "Write something, or mention an agent with @ to put it to work.",
+            "Write something, or put an agent to work with @.",
         ),
     };
     let heading =
