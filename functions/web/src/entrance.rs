@@ -46,11 +46,17 @@ fn new_password(label: &str) -> Markup {
 }
 
 fn credentials() -> Markup {
-    html! { (email()) (field("Password", html! { input name="password" type="password" required autocomplete="current-password"; })) }
+    html! {
+        (email())
+        (field("Password", html! { input name="password" type="password" required autocomplete="current-password"; }))
+    }
 }
 
 fn account() -> Markup {
-    let username = html! { input name="username" required pattern=r"\s*[A-Za-z0-9]{3,30}\s*" title="3 to 30 letters and digits" autocomplete="off" autocapitalize="none"; };
+    let username = html! {
+        input name="username" required pattern=r"\s*[A-Za-z0-9]{3,30}\s*" title="3 to 30 letters and digits"
+            autocomplete="off" autocapitalize="none";
+    };
     html! {
         (field("Your name", html! { input name="displayName" maxlength="50" autocomplete="name"; }))
         (hinted("Username", "People mention you by it. Letters and digits only.", username))
@@ -87,11 +93,17 @@ fn entrance(ctx: &Context, title: &str) -> Response {
             noscript { "Trama needs JavaScript." }
             (step("login", "Sign in", "Sign in", credentials(), other_ways))
             (step("setup", "Set up your workspace", "Create my workspace", html! { (workspace) (account()) }, back()))
-            (step("invite", "You have been invited", "Create my account", account(), html! { a data-step="accept" href="#" { "I already have an account" } }))
-            (step("accept", "Sign in to join", "Join the workspace", credentials(), html! { a data-step="invite" href="#" { "I need an account" } }))
+            (step("invite", "You have been invited", "Create my account", account(), html! {
+                a data-step="accept" href="#" { "I already have an account" }
+            }))
+            (step("accept", "Sign in to join", "Join the workspace", credentials(), html! {
+                a data-step="invite" href="#" { "I need an account" }
+            }))
             (step("register", "Create an account", "Create my account", account(), back()))
             (step("forgot", "Reset your password", "Send me a link", email(), back()))
-            (step("reset", "Choose a new password", "Set my password", new_password("New password"), html! { a href="#forgot" { "Send me a new link" } }))
+            (step("reset", "Choose a new password", "Set my password", new_password("New password"), html! {
+                a href="#forgot" { "Send me a new link" }
+            }))
             (step("verify", "Confirm your address", "This address is mine", html! {}, back()))
         }
     };

@@ -31,16 +31,27 @@ pub async fn page(view: Arc<View>) -> Result<Page> {
         return Ok(Page::Elsewhere(view.url("/welcome")));
     }
     let body = html! {
-        .greeting { h2 { "Hello, " (view.who.member.name) } p.quiet { (view.who.workspace.description.as_deref().unwrap_or("Here is where things stand.")) } }
+        .greeting {
+            h2 { "Hello, " (view.who.member.name) }
+            p.quiet { (view.who.workspace.description.as_deref().unwrap_or("Here is where things stand.")) }
+        }
         (waiting)
         @if let Some(onboarding) = onboarding.filter(|onboarding| is_setting_up || !onboarding.is_set_up(&view)) {
             (welcome::checklist(&view, &onboarding, &rooms))
         }
         (section("Rooms", "", html! {
-            @if rooms.len() > 12 { p { input type="search" data-filter="rooms" placeholder="Find a room" aria-label="Find a room"; } }
+            @if rooms.len() > 12 {
+                p { input type="search" data-filter="rooms" placeholder="Find a room" aria-label="Find a room"; }
+            }
             #rooms.tiles {
                 @for room in &rooms {
-                    a.tile href=(view.url(format_args!("/c/{}", room.id))) { strong { (room.symbol()) (room.name) } span.quiet { (room.topic.as_deref().unwrap_or(if room.id.is_dm() { "Direct message" } else { "No topic yet" })) } }
+                    a.tile href=(view.url(format_args!("/c/{}", room.id))) {
+                        strong { (room.symbol()) (room.name) }
+                        span.quiet {
+                            (room.topic.as_deref()
+                                .unwrap_or(if room.id.is_dm() { "Direct message" } else { "No topic yet" }))
+                        }
+                    }
                 }
             }
             @if rooms.is_empty() { p.none { "You have not been added to a room yet." } }
@@ -52,7 +63,8 @@ pub async fn page(view: Arc<View>) -> Result<Page> {
 async fn people(view: &View) -> Result<Page> {
     let members = view.members().await?;
     let choices: Markup = html! {
-        input type="search" data-filter="people" placeholder="Find a person or an agent" aria-label="Find a person or an agent" autofocus;
+        input type="search" data-filter="people" placeholder="Find a person or an agent"
+            aria-label="Find a person or an agent" autofocus;
         #people.choices {
             @for member in members.iter().filter(|member| !member.archived && member.id != view.me()) {
                 label.check {

@@ -87,7 +87,9 @@ fn with_mentions(text: &str, mentions: &Mentions) -> Markup {
     html! {
         (pieces.next().unwrap_or_default())
         @for piece in pieces {
-            @let (name, rest) = piece.split_at(piece.find(|c| !Handle::is_letter(c) && c != '-').unwrap_or(piece.len()));
+            @let (name, rest) = piece.split_at(
+                piece.find(|c| !Handle::is_letter(c) && c != '-').unwrap_or(piece.len())
+            );
             @if is_mentioned(Handle::fold(name)) { span.mention { "@" (name) } (rest) } @else { "@" (piece) }
         }
     }

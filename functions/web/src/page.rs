@@ -65,9 +65,11 @@ pub fn bar(heading: Markup, actions: Markup) -> Markup {
 /// Has the script draw a region again whenever the topic rings. The caller has checked the access.
 pub fn bell(view: &View, topic: Topic, region: &str) -> Result<Markup> {
     let (ctx, key) = (&view.app.ctx, topic.key(&view.app.ctx)?);
-    Ok(
-        html! { i hidden data-bell=(topic.channel()) data-region=(region) data-url={ (ctx.settings.wake_url) "/websocket?apikey=" (key) } {} },
-    )
+    Ok(html! {
+        i hidden data-bell=(topic.channel()) data-region=(region) data-url={
+            (ctx.settings.wake_url) "/websocket?apikey=" (key)
+        } {}
+    })
 }
 
 pub fn document(ctx: &Context, status: StatusCode, title: &str, script: &str, body: Markup) -> Response {
@@ -109,7 +111,11 @@ pub fn outside(ctx: &Context, error: &Error, wanted: &Uri) -> Response {
     }
     error.report();
     let body = html! {
-        main.entrance { h1 { "Nothing to show" } p { (error.public_message()) "." } p { a href="/" { "Your workspaces" } " · " a href="/login" { "Sign in as someone else" } } }
+        main.entrance {
+            h1 { "Nothing to show" }
+            p { (error.public_message()) "." }
+            p { a href="/" { "Your workspaces" } " · " a href="/login" { "Sign in as someone else" } }
+        }
     };
     document(ctx, status_of(error), "Nothing to show", "entrance.js", body)
 }

@@ -58,7 +58,9 @@ pub async fn page(view: Arc<View>) -> Result<Page> {
             input type="search" name="q" value=[query] aria-label="Words to find" autofocus[query.is_none()];
             button.primary { "Search" }
         }
-        @if !view.is_guest() { (tabs("What to search", KINDS.map(|other| (words(other), at(other, None), other == kind)))) }
+        @if !view.is_guest() {
+            (tabs("What to search", KINDS.map(|other| (words(other), at(other, None), other == kind))))
+        }
         (found)
     };
     Ok(Page::plain("Search", html! {}, body))

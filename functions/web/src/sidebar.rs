@@ -80,17 +80,34 @@ pub async fn draw(view: &View) -> Result<Markup> {
             .places {
                 (place("", "home", "Home"))
                 (link(view, "/inbox", icon("inbox"), "Inbox", waiting, COUNTED - 1))
-                @if !view.is_guest() { (place("/docs", "doc", "Docs")) (place("/tasks", "task", "Tasks")) (place("/runs", "run", "Runs")) }
-                .group { "Rooms" @if view.may("create_channel") { button.icon-button type="button" data-open="new-room" aria-label="New room" { (icon("plus")) } } }
+                @if !view.is_guest() {
+                    (place("/docs", "doc", "Docs")) (place("/tasks", "task", "Tasks")) (place("/runs", "run", "Runs"))
+                }
+                .group {
+                    "Rooms" @if view.may("create_channel") {
+                        button.icon-button type="button" data-open="new-room" aria-label="New room" { (icon("plus")) }
+                    }
+                }
                 @for room in rooms.iter().filter(|room| !room.id.is_dm()) { (room_link(room)) }
                 @if partial { a href=(view.url("#rooms")) { (icon("search")) span.name.quiet { "All rooms" } } }
-                .group { "Direct messages" a.icon-button href=(view.url("?people=1")) aria-label="New direct message" { (icon("plus")) } }
+                .group {
+                    "Direct messages" a.icon-button href=(view.url("?people=1"))
+                    aria-label="New direct message" { (icon("plus")) }
+                }
                 @for room in rooms.iter().filter(|room| room.id.is_dm()) { (room_link(room)) }
             }
-            a.me href=(view.url("/settings/profile")) { (avatar(me.id, &me.name, false)) span.name { (me.name) } (icon("settings")) span.unseen { "Settings" } }
-            (bell(view, Topic::Inbox(workspace.id, me.id), if view.path.contains("/c/") { "sidebar" } else { "sidebar main" })?)
+            a.me href=(view.url("/settings/profile")) {
+                (avatar(me.id, &me.name, false)) span.name { (me.name) } (icon("settings")) span.unseen { "Settings" }
+            }
+            (bell(
+                view,
+                Topic::Inbox(workspace.id, me.id),
+                if view.path.contains("/c/") { "sidebar" } else { "sidebar main" },
+            )?)
             @if !view.is_guest() { (bell(view, Topic::Commons(workspace.id), "sidebar")?) }
-            @if let Some(newest) = inbox.first().filter(|_| waiting > 0) { (act("mark_inbox", json!({})).when_seen(newest.id)) }
+            @if let Some(newest) = inbox.first().filter(|_| waiting > 0) {
+                (act("mark_inbox", json!({})).when_seen(newest.id))
+            }
         }
     })
 }

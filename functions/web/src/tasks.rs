@@ -46,7 +46,11 @@ impl Task {
     }
 
     fn owner(&self, names: &Names) -> Markup {
-        html! { @if let Some(id) = self.assignee { span.owner title=(names.of(id)) { (avatar(id, names.of(id), false)) span.unseen { (names.of(id)) } } } }
+        html! {
+            @if let Some(id) = self.assignee {
+                span.owner title=(names.of(id)) { (avatar(id, names.of(id), false)) span.unseen { (names.of(id)) } }
+            }
+        }
     }
 }
 
@@ -63,7 +67,11 @@ pub async fn rows(view: &View, tasks: &[Task]) -> Result<Markup> {
     Ok(html! { .rows { @for task in tasks {
         a.row href=(task.url(view)) {
             span.ref { (task.r#ref) }
-            span.name { (task.title) @if task.kind == "epic" { " " span.tag { "Epic" } } @if let Some(snippet) = &task.snippet { small { (snippet) } } }
+            span.name {
+                (task.title)
+                @if task.kind == "epic" { " " span.tag { "Epic" } }
+                @if let Some(snippet) = &task.snippet { small { (snippet) } }
+            }
             (task.owner(&names)) (badge(&task.status))
         }
     } } })
@@ -88,13 +96,38 @@ async fn fields(view: &View, task: Option<&Task>) -> Result<Markup> {
     let rooms = rooms.iter().filter(|room| !room.id.is_dm()).map(|room| (room.id.to_string(), room.title()));
     Ok(html! {
         (field("Title", html! { input name="title" required value=[task.map(|task| &task.title)]; }))
-        (field("Description", html! { textarea name="body" rows="5" data-blank="null" { "\n" (task.and_then(|task| task.body.as_deref()).unwrap_or_default()) } }))
+        (field("Description", html! {
+            textarea name="body" rows="5" data-blank="null" {
+                "\n" (task.and_then(|task| task.body.as_deref()).unwrap_or_default())
+            }
+        }))
         .pairs {
             (field("Status", select("status", None, task.map_or("todo", |task| &task.status), statuses())))
-            (choice("Assignee", "assignee", "Nobody", task.and_then(|task| task.assignee).map(|id| id.to_string()), members.collect()))
-            (choice("Room", "channelId", "None", task.and_then(|task| task.channel_id).map(|id| id.to_string()), rooms.collect()))
-            (choice("Epic", "epicId", "None", task.and_then(|task| task.epic_id.clone()), epics.into_iter().map(|epic| (epic.id, epic.title)).collect()))
-            (field("Kind", select("kind", None, task.map_or("task", |task| &task.kind), [("task", "Task"), ("epic", "Epic")])))
+            (choice(
+                "Assignee",
+                "assignee",
+                "Nobody",
+                task.and_then(|task| task.assignee).map(|id| id.to_string()),
+                members.collect(),
+            ))
+            (choice(
+                "Room",
+                "channelId",
+                "None",
+                task.and_then(|task| task.channel_id).map(|id| id.to_string()),
+                rooms.collect(),
+            ))
+            (choice(
+                "Epic",
+                "epicId",
+                "None",
+                task.and_then(|task| task.epic_id.clone()),
+                epics.into_iter().map(|epic| (epic.id, epic.title)).collect(),
+            ))
+            (field(
+                "Kind",
+                select("kind", None, task.map_or("task", |task| &task.kind), [("task", "Task"), ("epic", "Epic")]),
+            ))
         }
     })
 }
@@ -129,7 +162,11 @@ async fn board(view: &View) -> Result<Markup> {
                     footer { span.ref { (task.r#ref) } (status_control(task)) (task.owner(&names)) }
                 }
             }
-            (onward(column.next.as_ref().map(|_| view.with(&[("status", Some(status)), ("assignee", view.param("assignee"))])), "See all"))
+            (onward(
+                column.next.as_ref()
+                    .map(|_| view.with(&[("status", Some(status)), ("assignee", view.param("assignee"))])),
+                "See all",
+            ))
         }
     } } })
 }
@@ -137,8 +174,19 @@ async fn board(view: &View) -> Result<Markup> {
 async fn list(view: &View) -> Result<Markup> {
     let (status, tasks) = (view.param("status"), read(view, view.param("status"), 100).await?);
     Ok(html! {
-        @if tasks.items.is_empty() { (empty("task", "No tasks here", "File one, and assign it to a person or an agent.")) } @else { (rows(view, &tasks.items).await?) }
-        (onward(tasks.next.map(|cursor| view.with(&[("status", status), ("assignee", view.param("assignee")), ("cursor", Some(&cursor))])), "More"))
+        @if tasks.items.is_empty() {
+            (empty("task", "No tasks here", "File one, and assign it to a person or an agent."))
+        } @else {
+            (rows(view, &tasks.items).await?)
+        }
+        (onward(
+            tasks.next.map(
+                |cursor| view.with(
+                    &[("status", status), ("assignee", view.param("assignee")), ("cursor", Some(&cursor))]
+                )
+            ),
+            "More",
+        ))
     })
 }
 
@@ -155,8 +203,20 @@ pub async fn all(view: Arc<View>) -> Result<Page> {
                 (tabs("Layout", layouts))
                 (filters(html! {
                     input type="hidden" name="as" value=[layout];
-                    (select("assignee", Some("Whose"), assignee.unwrap_or_default(), [("", "Everyone's"), ("me", "Mine")]))
-                    @if layout.is_none() { (select("status", Some("Status"), view.param("status").unwrap_or_default(), [("", "Any status".into())].into_iter().chain(statuses()))) }
+                    (select(
+                        "assignee",
+                        Some("Whose"),
+                        assignee.unwrap_or_default(),
+                        [("", "Everyone's"), ("me", "Mine")],
+                    ))
+                    @if layout.is_none() {
+                        (select(
+                            "status",
+                            Some("Status"),
+                            view.param("status").unwrap_or_default(),
+                            [("", "Any status".into())].into_iter().chain(statuses()),
+                        ))
+                    }
                 }))
             }
             (shown)
@@ -164,7 +224,12 @@ pub async fn all(view: Arc<View>) -> Result<Page> {
         i hidden data-poll="10" {}
         // Only when it is asked for, since its choices are every member and room.
         @if view.param("new").is_some() {
-            (dialog_if(true, "new-task", "New task", act("create_task", json!({})).then(here(None)).form("File task", fields(&view, None).await?)))
+            (dialog_if(
+                true,
+                "new-task",
+                "New task",
+                act("create_task", json!({})).then(here(None)).form("File task", fields(&view, None).await?),
+            ))
         }
     };
     Ok(Page::wide("Tasks", html! { a.button.primary href=(here(Some("1"))) { (icon("plus")) "New task" } }, body))
@@ -187,19 +252,32 @@ pub async fn one(view: Arc<View>) -> Result<Page> {
     let id: Value = json!({"taskId": task.id});
     let actions = html! {
         @if view.may("delete_task") {
-            (act("delete_task", json!({"taskId": task.id, "confirm": "delete task permanently"})).asking("Delete this task for good?").then(view.url("/tasks")).icon_button("trash", "Delete"))
+            (act("delete_task", json!({"taskId": task.id, "confirm": "delete task permanently"}))
+                .asking("Delete this task for good?")
+                .then(view.url("/tasks"))
+                .icon_button("trash", "Delete"))
         }
         button.primary type="button" data-open="edit-task" { (icon("edit")) "Edit" }
     };
     let body = html! {
-        .greeting { h2 { (task.title) } p.quiet { "Filed by " (names.of(task.created_by)) ", " (time(task.created_at)) } }
+        .greeting {
+            h2 { (task.title) } p.quiet { "Filed by " (names.of(task.created_by)) ", " (time(task.created_at)) }
+        }
         dl.facts {
             div { dt { "Status" } dd { (status_control(&task)) } }
             div { dt { "Assignee" } dd { (task.assignee.map_or("Nobody", |id| names.of(id))) } }
-            @if let Some(room) = task.channel_id { div { dt { "Room" } dd { a href=(view.url(format_args!("/c/{room}"))) { "Open the room" } } } }
-            @if let Some(epic) = &task.epic_id { div { dt { "Epic" } dd { a href=(view.url(format_args!("/tasks/{epic}"))) { "Open the epic" } } } }
+            @if let Some(room) = task.channel_id {
+                div { dt { "Room" } dd { a href=(view.url(format_args!("/c/{room}"))) { "Open the room" } } }
+            }
+            @if let Some(epic) = &task.epic_id {
+                div { dt { "Epic" } dd { a href=(view.url(format_args!("/tasks/{epic}"))) { "Open the epic" } } }
+            }
         }
-        @if let Some(text) = &task.body { .paper { (markdown::doc(text)) } } @else { p.none { "It has no description." } }
+        @if let Some(text) = &task.body {
+            .paper { (markdown::doc(text)) }
+        } @else {
+            p.none { "It has no description." }
+        }
         @if !parts.is_empty() { (section("Tasks in this epic", "", rows(&view, &parts).await?)) }
         (dialog("edit-task", "Edit this task", act("update_task", id).edit_form("Save", fields)))
     };

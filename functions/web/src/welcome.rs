@@ -75,12 +75,16 @@ pub fn checklist(view: &View, onboarding: &Onboarding, rooms: &[Room]) -> Markup
             @for [goal, _, title, purpose] in GOALS.iter().filter(|[_, operation, ..]| view.may(operation)) {
                 @let (is_met, is_focus) = (onboarding.has_met(goal), view.param("setupGoal") == Some(goal));
                 a.tile.met[is_met].focus[is_focus] autofocus[is_focus] href=(view.url(path(*goal))) {
-                    strong { (icon(if is_met { "task" } else { "circle" })) (title) @if is_met { span.unseen { " (done)" } } }
+                    strong {
+                        (icon(if is_met { "task" } else { "circle" })) (title) @if is_met { span.unseen { " (done)" } }
+                    }
                     span.quiet { (purpose) }
                 }
             }
         }
-        @if let Some(doc) = &onboarding.doc_id { p { "Your project's brief is in " a href=(view.url(format_args!("/docs/{doc}"))) { "Our first idea" } "." } }
+        @if let Some(doc) = &onboarding.doc_id {
+            p { "Your project's brief is in " a href=(view.url(format_args!("/docs/{doc}"))) { "Our first idea" } "." }
+        }
     };
     section("Get set up", "", goals)
 }
@@ -93,16 +97,36 @@ pub async fn page(view: Arc<View>) -> Result<Page> {
     let choice = |question: &str, value: &str, label: &str, hint: &str| {
         check(&format!("answers.{question}"), Some(value), onboarding.has_chosen(question, value), label, hint)
     };
-    let intent = html! { textarea name="answers.intent" rows="4" maxlength="10000" data-blank="null" { (onboarding.answers["intent"].as_str().unwrap_or_default()) } };
+    let intent = html! {
+        textarea name="answers.intent" rows="4" maxlength="10000" data-blank="null" {
+            (onboarding.answers["intent"].as_str().unwrap_or_default())
+        }
+    };
     let questions = html! {
-        (hinted("What are you working on?", "It becomes a doc, “Our first idea”, that your team and its agents can read.", intent))
-        fieldset { legend { "Which agents would help first?" } .options { @for one in &templates { (choice("skillInterests", &one.slug, &one.name, &one.description)) } } }
-        fieldset { legend { "Which coding agents do you use?" } .options { @for (value, label) in AGENT_TOOLS { (choice("agentTools", value, label, "")) } } }
-        fieldset { legend { "What would you connect?" } .options { @for (value, label) in CONNECTIONS { (choice("connectionInterests", value, label, "")) } } }
+        (hinted(
+            "What are you working on?",
+            "It becomes a doc, “Our first idea”, that your team and its agents can read.",
+            intent,
+        ))
+        fieldset {
+            legend { "Which agents would help first?" }
+            .options { @for one in &templates { (choice("skillInterests", &one.slug, &one.name, &one.description)) } }
+        }
+        fieldset {
+            legend { "Which coding agents do you use?" }
+            .options { @for (value, label) in AGENT_TOOLS { (choice("agentTools", value, label, "")) } }
+        }
+        fieldset {
+            legend { "What would you connect?" }
+            .options { @for (value, label) in CONNECTIONS { (choice("connectionInterests", value, label, "")) } }
+        }
     };
     let finish = act("save_onboarding", json!({})).and(act("finish_onboarding", json!({}))).then(view.url("?setup=1"));
     let body = html! {
-        .greeting { h2 { "Welcome to " (view.who.workspace.name) } p.quiet { "Every question is optional. Your answers connect nothing and cost nothing." } }
+        .greeting {
+            h2 { "Welcome to " (view.who.workspace.name) }
+            p.quiet { "Every question is optional. Your answers connect nothing and cost nothing." }
+        }
         (finish.form("Continue", questions))
     };
     Ok(Page::plain("Welcome", html! {}, body))

@@ -12,7 +12,9 @@ pub fn page(view: &View, doc: &Doc) -> Page {
         (title_field(Some(&doc.title)))
         .sides {
             // HTML drops one line break at the start of a text area.
-            label.field { span { "Text, in Markdown" } textarea.source name="body" data-blank="text" autofocus { "\n" (doc.body) } }
+            label.field {
+                span { "Text, in Markdown" } textarea.source name="body" data-blank="text" autofocus { "\n" (doc.body) }
+            }
             label.field data-conflict hidden { span { "What they saved" } textarea.source readonly {} }
         }
         p.error role="alert" {}

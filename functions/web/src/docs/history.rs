@@ -45,7 +45,10 @@ pub async fn pending(view: &View, doc: Option<&str>) -> Result<Markup> {
         h2 { (icon("edit")) "Proposed changes" }
         @for proposal in &proposals {
             a.row href=(view.url(format_args!("/docs/{}?proposal={}", proposal.doc_id, proposal.id))) {
-                span.name { (proposal.summary.as_deref().unwrap_or("A change")) small { (names.of(proposal.created_by)) } } span.quiet { (time(proposal.created_at)) }
+                span.name {
+                    (proposal.summary.as_deref().unwrap_or("A change")) small { (names.of(proposal.created_by)) }
+                }
+                span.quiet { (time(proposal.created_at)) }
             }
         }
     } } })
@@ -69,11 +72,15 @@ async fn proposal(view: &View, doc: &Doc, id: &str) -> Result<Markup> {
     let body = html! {
         p { (badge(&proposal.status)) " " (names.of(proposal.created_by)) ", " (time(proposal.created_at)) }
         @if proposal.status == "pending" && proposal.base_updated_at != doc.updated_at {
-            p.alarm { "The doc has changed since this was proposed. Accepting it makes every change below, and so undoes those." }
+            p.alarm {
+                "The doc has changed since this was proposed. Accepting it makes every change below, and so undoes those."
+            }
         }
         (diff(&doc.body, &proposal.body))
         @if proposal.status == "pending" { .buttons {
-            (act("accept_doc_proposal", json!({"proposalId": id, "expectedUpdatedAt": doc.updated_at})).then(view.path.clone()).primary("Accept"))
+            (act("accept_doc_proposal", json!({"proposalId": id, "expectedUpdatedAt": doc.updated_at}))
+                .then(view.path.clone())
+                .primary("Accept"))
             (act("reject_doc_proposal", json!({"proposalId": id})).then(view.path.clone()).danger("Reject"))
         } }
     };
@@ -98,7 +105,8 @@ async fn revision(view: &View, doc: &Doc, number: &str) -> Result<Markup> {
             @if shown.revision != doc.revision { (restore.button("Go back to this text")) }
         }))
         (section("All revisions", "", html! { .rows { @for one in &all.items {
-            a.row href=(view.with(&[("revision", Some(&one.revision.to_string()))])) aria-current=[(one.revision == shown.revision).then_some("true")] {
+            a.row href=(view.with(&[("revision", Some(&one.revision.to_string()))]))
+                aria-current=[(one.revision == shown.revision).then_some("true")] {
                 span.name { (one.revision) " · " (names.of(one.updated_by)) } span.quiet { (time(one.updated_at)) }
             }
         } } }))

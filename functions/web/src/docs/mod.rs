@@ -32,7 +32,11 @@ pub struct Doc {
 
 pub fn rows(view: &View, docs: &[Doc]) -> Markup {
     html! { .rows { @for doc in docs {
-        a.row href=(view.url(format_args!("/docs/{}", doc.id))) { (icon("doc")) span.name { (doc.title) @if let Some(snippet) = &doc.snippet { small { (snippet) } } } span.quiet { (time(doc.updated_at)) } }
+        a.row href=(view.url(format_args!("/docs/{}", doc.id))) {
+            (icon("doc"))
+            span.name { (doc.title) @if let Some(snippet) = &doc.snippet { small { (snippet) } } }
+            span.quiet { (time(doc.updated_at)) }
+        }
     } } }
 }
 
@@ -88,24 +92,45 @@ pub async fn folder(view: Arc<View>) -> Result<Page> {
     let (current, here) = (folders.iter().find(|folder| Some(folder.id.as_str()) == id), json!({"parentId": id}));
     let inner = Vec::from_iter(folders.iter().filter(|folder| folder.parent_id.as_deref() == id));
     let actions = html! {
-        @if current.is_some() { button.icon-button type="button" data-open="folder" aria-label="Change this folder" { (icon("edit")) } }
+        @if current.is_some() {
+            button.icon-button type="button" data-open="folder" aria-label="Change this folder" { (icon("edit")) }
+        }
         button type="button" data-open="new-folder" { "New folder" }
         (opener("new-doc", "New doc"))
     };
     let body = html! {
         @if id.is_some() { (trail(&view, &folders, id)) } @else { (proposals) }
-        .rows { @for folder in &inner { a.row href=(folder_url(&view, &folder.id)) { (icon("folder")) span.name { (folder.title) } } } }
+        .rows {
+            @for folder in &inner {
+                a.row href=(folder_url(&view, &folder.id)) { (icon("folder")) span.name { (folder.title) } }
+            }
+        }
         (rows(&view, &docs.items))
-        @if docs.items.is_empty() && inner.is_empty() { (empty("doc", "No docs here yet", "Write down plans and decisions. Agents can read them, and propose changes.")) }
+        @if docs.items.is_empty() && inner.is_empty() {
+            (empty(
+                "doc",
+                "No docs here yet",
+                "Write down plans and decisions. Agents can read them, and propose changes.",
+            ))
+        }
         (onward(docs.next.map(|cursor| view.with(&[("folder", id), ("cursor", Some(&cursor))])), "More"))
-        (dialog("new-doc", "New doc", act("create_doc", here.clone()).then(view.url("/docs/{id}?edit=1")).form("Create doc", title_field(None))))
+        (dialog(
+            "new-doc",
+            "New doc",
+            act("create_doc", here.clone()).then(view.url("/docs/{id}?edit=1")).form("Create doc", title_field(None)),
+        ))
         (dialog("new-folder", "New folder", act("create_doc_folder", here).form("Create folder", title_field(None))))
         @if let Some(folder) = current {
             @let id = json!({"folderId": folder.id});
             (dialog("folder", "This folder", html! {
                 (act("rename_doc_folder", id.clone()).form("Rename", title_field(Some(&folder.title))))
                 (act("move_doc_folder", id.clone()).form("Move", destination(&folders, folder)))
-                p { (act("delete_doc_folder", id).asking("Delete this folder?").then(view.url("/docs")).danger("Delete folder")) }
+                p {
+                    (act("delete_doc_folder", id)
+                        .asking("Delete this folder?")
+                        .then(view.url("/docs"))
+                        .danger("Delete folder"))
+                }
             }))
         }
     };
@@ -130,17 +155,32 @@ pub async fn doc(view: Arc<View>) -> Result<Page> {
     let actions = html! {
         button.icon-button type="button" data-open="move" aria-label="Move" title="Move" { (icon("folder")) }
         @if view.may("delete_doc") {
-            (act("delete_doc", json!({"docId": doc.id, "confirm": "delete doc permanently"})).asking("Delete this doc and its history for good?").then(view.url("/docs")).icon_button("trash", "Delete"))
+            (act("delete_doc", json!({"docId": doc.id, "confirm": "delete doc permanently"}))
+                .asking("Delete this doc and its history for good?")
+                .then(view.url("/docs"))
+                .icon_button("trash", "Delete"))
         }
         a.button.primary href=(view.with(&[("edit", Some("1"))])) { "Edit" }
     };
     let body = html! {
         (trail(&view, &folders, doc.parent_id.as_deref()))
-        p.quiet { (names.of(doc.updated_by)) ", " (time(doc.updated_at)) " · " a href=(view.with(&[("revision", Some(&doc.revision.to_string()))])) { "History" } }
+        p.quiet {
+            (names.of(doc.updated_by))
+            ", " (time(doc.updated_at))
+            " · " a href=(view.with(&[("revision", Some(&doc.revision.to_string()))])) { "History" }
+        }
         (proposals)
-        @if doc.body.trim().is_empty() { (empty("edit", "This doc is empty", "Choose Edit to write it in Markdown.")) } @else { .paper { (markdown::doc(&doc.body)) } }
+        @if doc.body.trim().is_empty() {
+            (empty("edit", "This doc is empty", "Choose Edit to write it in Markdown."))
+        } @else {
+            .paper { (markdown::doc(&doc.body)) }
+        }
         (rows(&view, &children))
-        (dialog("move", "Move this doc", act("move_doc", json!({"docId": doc.id})).form("Move", destination(&folders, &doc))))
+        (dialog(
+            "move",
+            "Move this doc",
+            act("move_doc", json!({"docId": doc.id})).form("Move", destination(&folders, &doc)),
+        ))
     };
     Ok(Page::plain(&doc.title, actions, body))
 }

@@ -41,7 +41,8 @@ impl Act {
 
     pub fn styled(self, class: &str, label: Option<&str>, content: Markup) -> Markup {
         html! {
-            button type="button" class=(class) aria-label=[label] title=[label] data-do=(self.operation) data-input=(self.input)
+            button type="button" class=(class) aria-label=[label] title=[label]
+                data-do=(self.operation) data-input=(self.input)
                 data-ask=[self.question] data-then=[self.then] data-secret=[self.secret] { (content) }
         }
     }
@@ -65,7 +66,8 @@ impl Act {
     /// One that brings its own buttons, whose `data-input` is added too.
     pub fn bare_form(self, class: &str, content: Markup) -> Markup {
         html! {
-            form method="post" class=(class) data-do=(self.operation) data-input=(self.input) data-ask=[self.question] data-then=[self.then]
+            form method="post" class=(class) data-do=(self.operation) data-input=(self.input)
+                data-ask=[self.question] data-then=[self.then]
                 data-secret=[self.secret] data-follow-up=[self.follow_up] { (content) }
         }
     }
@@ -115,7 +117,10 @@ pub fn hinted(label: &str, hint: &str, control: Markup) -> Markup {
 /// With a value, those of one name make a list. Without, it is true or false.
 pub fn check(name: &str, value: Option<&str>, is_checked: bool, label: &str, hint: &str) -> Markup {
     html! {
-        label.check { input type="checkbox" name=(name) value=[value] checked[is_checked]; span { (label) @if !hint.is_empty() { small { (hint) } } } }
+        label.check {
+            input type="checkbox" name=(name) value=[value] checked[is_checked];
+            span { (label) @if !hint.is_empty() { small { (hint) } } }
+        }
     }
 }
 
@@ -132,7 +137,9 @@ pub fn select<V: ToString, T: AsRef<str>>(
         options.push((chosen.into(), "As it is".into()));
     }
     html! {
-        select name=(name) aria-label=[label] data-blank="null" { @for (value, text) in options { option value=(value) selected[value == chosen] { (text) } } }
+        select name=(name) aria-label=[label] data-blank="null" {
+            @for (value, text) in options { option value=(value) selected[value == chosen] { (text) } }
+        }
     }
 }
 

@@ -22,7 +22,10 @@ pub fn time(at: Time) -> Markup {
 pub fn avatar(id: MemberId, name: &str, is_agent: bool) -> Markup {
     let initials =
         String::from_iter(name.split_whitespace().take(2).filter_map(|word| word.chars().next())).to_uppercase();
-    html! { span class={ "avatar tint" (id.0.as_bytes()[15] % 8) @if is_agent { " of-agent" } } aria-hidden="true" { (initials) } }
+    html! {
+        span class={ "avatar tint" (id.0.as_bytes()[15] % 8) @if is_agent { " of-agent" } }
+        aria-hidden="true" { (initials) }
+    }
 }
 
 /// `in_progress` as "In progress".
@@ -42,7 +45,9 @@ pub fn badge(status: impl Serialize) -> Markup {
         "running" | "in_progress" | "open" => "busy",
         _ => "calm",
     };
-    html! { span class={ "badge " (tone) } { @if status == "waiting_human" { "Needs approval" } @else { (words(status)) } } }
+    html! {
+        span class={ "badge " (tone) } { @if status == "waiting_human" { "Needs approval" } @else { (words(status)) } }
+    }
 }
 
 pub fn empty(symbol: &str, title: &str, advice: &str) -> Markup {
@@ -58,7 +63,13 @@ pub fn table(columns: &[&str], otherwise: &str, rows: Markup) -> Markup {
     html! {
         @if rows.0.is_empty() { p.none { (otherwise) } } @else {
             .table tabindex="0" { table {
-                thead { tr { @for column in columns { th { @if column.is_empty() { span.unseen { "Actions" } } @else { (column) } } } } }
+                thead {
+                    tr {
+                        @for column in columns {
+                            th { @if column.is_empty() { span.unseen { "Actions" } } @else { (column) } }
+                        }
+                    }
+                }
                 tbody { (rows) }
             } }
         }
@@ -70,7 +81,13 @@ pub fn onward(href: Option<String>, label: &str) -> Markup {
 }
 
 pub fn tabs(label: &str, all: impl IntoIterator<Item = (impl AsRef<str>, String, bool)>) -> Markup {
-    html! { nav.tabs aria-label=(label) { @for (name, href, is_current) in all { a href=(href) aria-current=[is_current.then_some("page")] { (name.as_ref()) } } } }
+    html! {
+        nav.tabs aria-label=(label) {
+            @for (name, href, is_current) in all {
+                a href=(href) aria-current=[is_current.then_some("page")] { (name.as_ref()) }
+            }
+        }
+    }
 }
 
 pub fn code(value: &serde_json::Value) -> Markup {

@@ -29,7 +29,11 @@ pub fn named(message: &Message) -> impl Iterator<Item = MemberId> {
 }
 
 fn console(view: &View, run: Option<RunId>, label: &str) -> Markup {
-    html! { @if let Some(run) = run.filter(|_| !view.is_guest()) { a href=(view.url(format_args!("/runs/{run}"))) { (label) } } }
+    html! {
+        @if let Some(run) = run.filter(|_| !view.is_guest()) {
+            a href=(view.url(format_args!("/runs/{run}"))) { (label) }
+        }
+    }
 }
 
 pub fn body(view: &View, message: &Message, names: &Names) -> Markup {
@@ -57,7 +61,13 @@ pub fn body(view: &View, message: &Message, names: &Names) -> Markup {
 }
 
 fn specialists(view: &View, graph: &RunGraph, names: &Names) -> Markup {
-    html! { ul.nodes { @for node in &graph.specialists { li { (console(view, Some(node.run_id), names.of(node.agent_id))) (badge(node.status)) } } } }
+    html! {
+        ul.nodes {
+            @for node in &graph.specialists {
+                li { (console(view, Some(node.run_id), names.of(node.agent_id))) (badge(node.status)) }
+            }
+        }
+    }
 }
 
 fn review(view: &View, message: &Message, report: &Report, names: &Names) -> Markup {
@@ -73,7 +83,11 @@ fn review(view: &View, message: &Message, report: &Report, names: &Names) -> Mar
     };
     html! {
         @if let Some(decision) = &report.decision {
-            p { (badge(&decision.kind)) " by " (names.of(decision.user_id)) @if let Some(note) = &decision.note { ": " (note) } }
+            p {
+                (badge(&decision.kind))
+                " by " (names.of(decision.user_id))
+                @if let Some(note) = &decision.note { ": " (note) }
+            }
         } @else if view.may("decide_report") && message.author_id != view.me() {
             (act("decide_report", json!({"messageId": message.id})).bare_form("stack", choices))
         } @else { (badge("pending")) }

@@ -12,7 +12,15 @@ use crate::{
 
 pub fn draw(view: &View, room: &Room, thread: Option<MessageId>) -> Markup {
     if room.archived || (room.read_only && !view.manages(room.created_by)) {
-        return html! { p.closed { @if room.archived { "This room is archived." } @else { "Only its creator and admins post in this room." } } };
+        return html! {
+            p.closed {
+                @if room.archived {
+                    "This room is archived."
+                } @else {
+                    "Only its creator and admins post in this room."
+                }
+            }
+        };
     }
     let id = thread.map_or_else(|| format!("compose-{}", room.id), |thread| format!("compose-{thread}"));
     let label = if thread.is_some() { "Reply in the thread".into() } else { format!("Message {}", room.title()) };
@@ -25,9 +33,13 @@ pub fn draw(view: &View, room: &Room, thread: Option<MessageId>) -> Markup {
         ul.suggestions id={ (id) "-names" } role="listbox" aria-label="Mentions" hidden {}
         .uploads {}
         .entry {
-            button.icon-button type="button" data-attach aria-label="Attach files" title="Attach files" { (icon("clip")) }
+            button.icon-button type="button" data-attach aria-label="Attach files" title="Attach files" {
+                (icon("clip"))
+            }
             input type="file" multiple hidden;
-            textarea name="body" rows="1" placeholder=(label) aria-label=(label) aria-autocomplete="list" aria-controls={ (id) "-names" } {}
+            textarea name="body" rows="1" placeholder=(label) aria-label=(label) aria-autocomplete="list" aria-controls={
+                (id) "-names"
+            } {}
             button.icon-button.primary aria-label="Send" title="Send" { (icon("send")) }
         }
         p.error role="alert" {}

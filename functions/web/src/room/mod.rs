@@ -115,17 +115,30 @@ pub async fn page(view: Arc<View>) -> Result<Page> {
     };
     let heading =
         html! { h1 { (room.symbol()) (room.name) } @if let Some(topic) = &room.topic { p.topic { (topic) } } };
-    let tab = |name, symbol, label| html! { a.icon-button href=(view.with(&[("panel", Some(name))])) aria-label=(label) title=(label) { (icon(symbol)) } };
-    let actions = html! { (tab("pins", "pin", "Pinned messages")) (tab("members", "people", "Members")) @if !room.id.is_dm() { (tab("about", "settings", "About this room")) } };
+    let tab = |name, symbol, label| {
+        html! {
+            a.icon-button href=(view.with(&[("panel", Some(name))])) aria-label=(label) title=(label) { (icon(symbol)) }
+        }
+    };
+    let actions = html! {
+        (tab("pins", "pin", "Pinned messages"))
+        (tab("members", "people", "Members"))
+        @if !room.id.is_dm() { (tab("about", "settings", "About this room")) }
+    };
     let content = html! {
         #room.pane data-room=(room.id) {
             (bar(heading, actions))
-            (window.around(|bound, at| view.with(&[(bounds[bound], Some(at))]), html! { @if window.older.is_none() { (intro) } (feed) }))
-            @if window.newer.is_some() { p.onward { a href=(view.with(&[("latest", Some("1"))])) { "Jump to the latest" } } }
+            (window.around(|bound, at| view.with(&[(bounds[bound], Some(at))]), html! {
+                @if window.older.is_none() { (intro) } (feed)
+            }))
+            @if window.newer.is_some() {
+                p.onward { a href=(view.with(&[("latest", Some("1"))])) { "Jump to the latest" } }
+            }
             (composer::draw(&view, &room, None))
             (bell(&view, Topic::Room(view.who.workspace.id, room.id), "main")?)
             @let newest = window.messages.last().map(|message| message.id);
-            (act("mark_read", json!({"channelId": room.id, "messageId": newest, "onlyForward": true})).when_seen(json!(newest)))
+            (act("mark_read", json!({"channelId": room.id, "messageId": newest, "onlyForward": true}))
+                .when_seen(json!(newest)))
         }
         (panel)
         (messages::dialogs())

@@ -32,7 +32,10 @@ pub async fn draw(stream: &Stream<'_>, thread_id: Option<MessageId>) -> Result<M
     };
     Ok(html! {
         aside #panel.pane aria-label=(title) {
-            header.bar { h2 { (title) } .actions { a #leave.icon-button href=(view.path) aria-label="Close" title="Close" { (icon("close")) } } }
+            header.bar {
+                h2 { (title) }
+                .actions { a #leave.icon-button href=(view.path) aria-label="Close" title="Close" { (icon("close")) } }
+            }
             (body)
         }
     })
@@ -86,7 +89,10 @@ async fn members(view: &View, room: &Room) -> Result<Markup> {
     let seat_new_agent = act("add_channel_member", json!({"channelId": room.id, "memberId": "{agentId}"}));
     Ok(html! {
         @if !absent.is_empty() {
-            (seat().bare_form("inline", html! { (select("memberId", Some("Whom to add"), "", absent.iter().map(|member| (member.id, &member.name)))) button { "Add" } }))
+            (seat().bare_form("inline", html! {
+                (select("memberId", Some("Whom to add"), "", absent.iter().map(|member| (member.id, &member.name))))
+                button { "Add" }
+            }))
         }
         ul.people {
             @for member in &present {
@@ -95,17 +101,26 @@ async fn members(view: &View, room: &Room) -> Result<Markup> {
                     (avatar(member.id, &member.name, is_agent))
                     span.name {
                         (member.name) " " span.quiet { (member.mention) }
-                        @if let Some(status) = &member.status { small { (status.emoji.as_deref().unwrap_or_default()) " " (status.text.as_deref().unwrap_or_default()) } }
+                        @if let Some(status) = &member.status {
+                            small {
+                                (status.emoji.as_deref().unwrap_or_default())
+                                " " (status.text.as_deref().unwrap_or_default())
+                            }
+                        }
                     }
                     @if is_agent { span.tag { "Agent" } } @else if member.role == "guest" { span.tag { "Guest" } }
-                    @if can_add && (room.visibility == Visibility::Private || member.role == "guest") && (view.manages(room.created_by) || member.id == view.me()) {
+                    @if can_add && (room.visibility == Visibility::Private || member.role == "guest")
+                        && (view.manages(room.created_by) || member.id == view.me()) {
                         (act("remove_channel_member", json!({"channelId": room.id, "memberId": member.id}))
-                            .asking(format!("Take {} out of this room?", member.name)).icon_button("close", &format!("Remove {}", member.name)))
+                            .asking(format!("Take {} out of this room?", member.name))
+                                .icon_button("close", &format!("Remove {}", member.name)))
                     }
                 }
             }
         }
-        @if can_add { p { (opener(agents::DIALOG, "New agent")) } (agents::creation(view, Some(seat_new_agent)).await?) }
+        @if can_add {
+            p { (opener(agents::DIALOG, "New agent")) } (agents::creation(view, Some(seat_new_agent)).await?)
+        }
     })
 }
 
@@ -115,22 +130,47 @@ async fn about(view: &View, room: &Room) -> Result<Markup> {
     let fields = html! {
         (field("Name", html! { input name="name" required value=(room.name); }))
         (field("Topic", html! { input name="topic" data-blank="null" value=[&room.topic]; }))
-        (hinted("Icon", "An emoji.", html! { input name="roomIcon" data-blank="null" data-prefix="emoji:" value=[room.room_icon.as_deref().map(|icon| icon.trim_start_matches("emoji:"))]; }))
-        (field("Who can see it", select("visibility", None, visibility, [("public", "Public"), ("private", "Private")])))
+        (hinted("Icon", "An emoji.", html! {
+            input name="roomIcon" data-blank="null" data-prefix="emoji:" value=[
+                room.room_icon.as_deref().map(|icon| icon.trim_start_matches("emoji:"))
+            ];
+        }))
+        (field(
+            "Who can see it",
+            select("visibility", None, visibility, [("public", "Public"), ("private", "Private")]),
+        ))
         (check("readOnly", None, room.read_only, "Announcements only", ""))
     };
     let setting =
         |name, label| html! { a.button href=(view.url(format_args!("/settings/{name}?room={}", room.id))) { (label) } };
     Ok(html! {
-        @if view.manages(room.created_by) && !room.archived { (act("update_channel", id.clone()).edit_form("Save", fields)) } @else { p { (room.topic.as_deref().unwrap_or("This room has no topic.")) } }
+        @if view.manages(room.created_by) && !room.archived {
+            (act("update_channel", id.clone()).edit_form("Save", fields))
+        } @else {
+            p { (room.topic.as_deref().unwrap_or("This room has no topic.")) }
+        }
         (section("Links", "", links))
-        @if !view.is_guest() { (section("Agents here", "", html! { .buttons { (setting("automations", "Automations")) (setting("env", "Environment")) (setting("budgets", "Budget")) } })) }
+        @if !view.is_guest() {
+            (section("Agents here", "", html! {
+                .buttons {
+                    (setting("automations", "Automations"))
+                    (setting("env", "Environment"))
+                    (setting("budgets", "Budget"))
+                }
+            }))
+        }
         @if view.manages(room.created_by) {
             (section("Closing it", "", html! { .buttons {
-                @if room.archived { (act("restore_channel", id).button("Restore")) } @else { (act("archive_channel", id).asking("Archive this room? It can be restored.").button("Archive")) }
+                @if room.archived {
+                    (act("restore_channel", id).button("Restore"))
+                } @else {
+                    (act("archive_channel", id).asking("Archive this room? It can be restored.").button("Archive"))
+                }
                 @if view.may("delete_channel") {
                     (act("delete_channel", json!({"channelId": room.id, "confirm": "delete channel permanently"}))
-                        .asking(format!("Delete {} and all its messages for good?", room.title())).then(view.url("")).danger("Delete"))
+                        .asking(format!("Delete {} and all its messages for good?", room.title()))
+                            .then(view.url(""))
+                            .danger("Delete"))
                 }
             } }))
         }
@@ -147,18 +187,31 @@ async fn links(view: &View, room: &Room) -> Result<Markup> {
         live: Value,
     }
     let links: Vec<Link> = view.items("get_links", "links", json!({"channelId": room.id})).await?;
-    let repo = html! { input name="repoFullName" required placeholder="owner/repository" aria-label="Repository"; button { "Link" } };
+    let repo = html! {
+        input name="repoFullName" required placeholder="owner/repository" aria-label="Repository"; button { "Link" }
+    };
     Ok(html! {
         ul.people {
             @for link in &links {
                 li {
                     span.name {
-                        @let name = html! { (link.repo_full_name) @if let Some(number) = link.pr_number { " #" (number) } @if let Some(branch) = &link.branch { " · " (branch) } };
-                        @if let Some(url) = link.live["url"].as_str().filter(|url| url.starts_with("https://")) { a href=(url) { (name) } } @else { (name) }
+                        @let name = html! {
+                            (link.repo_full_name)
+                            @if let Some(number) = link.pr_number { " #" (number) }
+                            @if let Some(branch) = &link.branch { " · " (branch) }
+                        };
+                        @if let Some(url) = link.live["url"].as_str().filter(|url| url.starts_with("https://")) {
+                            a href=(url) { (name) }
+                        } @else {
+                            (name)
+                        }
                         @if let Some(title) = link.live["title"].as_str() { small { (title) } }
                     }
                     @if link.live["state"].is_string() { (badge(&link.live["state"])) }
-                    @if view.may("remove_link") { (act("remove_link", json!({"channelId": room.id, "id": link.id})).icon_button("close", "Remove this link")) }
+                    @if view.may("remove_link") {
+                        (act("remove_link", json!({"channelId": room.id, "id": link.id}))
+                            .icon_button("close", "Remove this link"))
+                    }
                 }
             }
         }

@@ -88,16 +88,36 @@ impl Request {
         let console = view.url(format_args!("/runs/{}", self.run_id));
         html! {
             .card.waiting[is_pending] {
-                h3 { (icon("shield")) @if let Some(tool) = tool_id { "Use " code { (tool) } } @else { "Go on" } (badge(&self.status)) }
-                @if let Some(reason) = &self.reason { p.quiet { (reason) "." " For " (names.of(self.requested_by)) "." } }
-                @if !is_shown { p { "Its input is too long to show here. Open the run to read it." } } @else if tool_id.is_some() { (code(input)) }
+                h3 {
+                    (icon("shield"))
+                    @if let Some(tool) = tool_id { "Use " code { (tool) } } @else { "Go on" }
+                    (badge(&self.status))
+                }
+                @if let Some(reason) = &self.reason {
+                    p.quiet { (reason) "." " For " (names.of(self.requested_by)) "." }
+                }
+                @if !is_shown {
+                    p { "Its input is too long to show here. Open the run to read it." }
+                } @else if tool_id.is_some() {
+                    (code(input))
+                }
                 @if let Some(decider) = self.decided_by { p.quiet { "Decided by " (names.of(decider)) "." } }
-                @if is_pending && !view.manages(Some(self.requested_by)) { p.quiet { "The one who asked, or an admin, decides this." } }
+                @if is_pending && !view.manages(Some(self.requested_by)) {
+                    p.quiet { "The one who asked, or an admin, decides this." }
+                }
                 @else if is_pending && view.may("decide_human_task") {
                     .buttons {
-                        @if self.needs_admin() && !is_admin { span.quiet { "An admin has to approve this." } } @else if is_shown { (decide("approved", false).primary("Approve")) }
+                        @if self.needs_admin() && !is_admin {
+                            span.quiet { "An admin has to approve this." }
+                        } @else if is_shown {
+                            (decide("approved", false).primary("Approve"))
+                        }
                         (decide("rejected", false).danger("Reject"))
-                        @if is_admin && is_shown && tool_id.is_some() { (decide("approved", true).asking("Approve this, and stop asking about this tool?").button("Always allow")) }
+                        @if is_admin && is_shown && tool_id.is_some() {
+                            (decide("approved", true)
+                                .asking("Approve this, and stop asking about this tool?")
+                                .button("Always allow"))
+                        }
                         @if view.path != console { a href=(console) { "Open the run" } }
                     }
                 }
@@ -112,9 +132,13 @@ async fn draw_all(view: &View, title: &str, requests: Vec<Request>) -> Result<Ma
             requests.iter().flat_map(|request| [request.decided_by, Some(request.requested_by)]).flatten(),
         ))
         .await?;
-    Ok(
-        html! { @if !requests.is_empty() { (section(title, "", html! { @for request in &requests { div id={ "task-" (request.task_id) } { (request.draw(view, &names)) } } })) } },
-    )
+    Ok(html! {
+        @if !requests.is_empty() {
+            (section(title, "", html! {
+                @for request in &requests { div id={ "task-" (request.task_id) } { (request.draw(view, &names)) } }
+            }))
+        }
+    })
 }
 
 /// Those that the person can decide. It is empty if there are none.

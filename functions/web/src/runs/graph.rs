@@ -40,16 +40,22 @@ impl Fsm {
         let mut edges = Vec::from_iter(edges);
         edges.sort_by_key(|(_, is_taken)| *is_taken);
         html! {
-            svg.fsm role="img" aria-label={ "The path taken: " (self.state_path.join(", ")) } viewBox={ "0 -2 " (WIDTH + 2 * MARGIN) " " (states.len() * ROW) } {
+            svg.fsm role="img" aria-label={ "The path taken: " (self.state_path.join(", ")) }
+                viewBox={ "0 -2 " (WIDTH + 2 * MARGIN) " " (states.len() * ROW) } {
                 defs { @for name in ["tip", "taken-tip"] {
-                    marker id=(name) viewBox="0 0 8 8" refX="7" refY="4" markerWidth="7" markerHeight="7" markerUnits="userSpaceOnUse" orient="auto" { path d="M0 0 8 4 0 8z" {} }
+                    marker id=(name) viewBox="0 0 8 8" refX="7" refY="4" markerWidth="7" markerHeight="7"
+                        markerUnits="userSpaceOnUse" orient="auto" {
+                        path d="M0 0 8 4 0 8z" {}
+                    }
                 } }
                 @for ((from, to), is_taken) in edges { path.edge.taken[is_taken] d=(curve(from, to)) {} }
                 @for (n, state) in states.iter().enumerate() {
                     @let visits = self.state_path.iter().filter(|visited| visited == state).count();
                     g.visited[visits > 0].current[*state == self.current_state] {
                         rect x=(MARGIN) y=(n * ROW) width=(WIDTH) height=(HEIGHT) rx="8" {}
-                        text x=(MARGIN + WIDTH / 2) y=(n * ROW + HEIGHT / 2) { (trama_shared::input::clip(state, LONGEST_LABEL)) @if visits > 1 { " ×" (visits) } }
+                        text x=(MARGIN + WIDTH / 2) y=(n * ROW + HEIGHT / 2) {
+                            (trama_shared::input::clip(state, LONGEST_LABEL)) @if visits > 1 { " ×" (visits) }
+                        }
                     }
                 }
             }

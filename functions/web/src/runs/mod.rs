@@ -94,13 +94,19 @@ pub async fn list(view: Arc<View>) -> Result<Page> {
         @for run in &runs.items {
             tr {
                 td { a href=(view.url(format_args!("/runs/{}", run.id))) { (run.title(&names)) } }
-                td { (badge(run.status)) } td { (names.of(run.user_id)) } td { (time(run.created_at)) } td { (run.duration()) } td { (dollars(run.charge_nano_usd)) }
+                td { (badge(run.status)) }
+                td { (names.of(run.user_id)) }
+                td { (time(run.created_at)) }
+                td { (run.duration()) }
+                td { (dollars(run.charge_nano_usd)) }
             }
         }
     };
     let body = html! {
         (tabs("Status", FILTERS.map(|(name, filter)| (name, view.with(&[("status", filter)]), filter == status))))
-        @if runs.items.is_empty() { (empty("run", "No runs here", "Mention an agent in a room, and each step that it takes is kept here.")) }
+        @if runs.items.is_empty() {
+            (empty("run", "No runs here", "Mention an agent in a room, and each step that it takes is kept here."))
+        }
         @else { (table(&["Run", "Status", "Asked by", "Began", "Took", "Cost"], "", rows)) }
         (onward(runs.next.map(|cursor| view.with(&[("status", status), ("cursor", Some(&cursor))])), "Older"))
     };
@@ -112,15 +118,22 @@ fn controls(view: &View, run: &Run) -> Markup {
     let may_steer = view.manages(Some(run.user_id));
     let fork = html! {
         p.quiet { "A fork begins with all that this run had done by then. It posts nothing in a room." }
-        (hinted("From event", "Leave it empty to begin at the first model call.", html! { input type="number" name="fromSequence" min="1"; }))
+        (hinted("From event", "Leave it empty to begin at the first model call.", html! {
+            input type="number" name="fromSequence" min="1";
+        }))
         (field("Another model", html! { input name="model" placeholder="provider/name, or an alias"; }))
         (field("Another question", html! { textarea name="message" rows="2" {} }))
         (field("Another system prompt", html! { textarea name="systemPrompt" rows="2" {} }))
         (check("repeatSideEffects", None, false, "Let it write again without asking", ""))
     };
     html! {
-        @if may_steer && run.completed_at.is_none() { (act("cancel_run", id.clone()).asking("Cancel this run?").danger("Cancel")) }
-        @if may_steer && run.kind == "agent" && run.manager_run_id.is_none() && matches!(run.status, RunStatus::Failed | RunStatus::Cancelled) { (act("retry_run", id.clone()).then(next.clone()).primary("Retry")) }
+        @if may_steer && run.completed_at.is_none() {
+            (act("cancel_run", id.clone()).asking("Cancel this run?").danger("Cancel"))
+        }
+        @if may_steer && run.kind == "agent" && run.manager_run_id.is_none() &&
+            matches!(run.status, RunStatus::Failed | RunStatus::Cancelled) {
+            (act("retry_run", id.clone()).then(next.clone()).primary("Retry"))
+        }
         button type="button" data-open="fork" { "Fork" }
         (dialog("fork", "Fork this run", act("fork_run", id).then(next).form("Start the fork", fork)))
     }
@@ -147,16 +160,25 @@ pub async fn console(view: Arc<View>) -> Result<Page> {
             (fact("Cost", html! { (dollars(run.charge_nano_usd)) }))
         }
         p.links {
-            @if let (Some(room), Some(message), "agent") = (run.input["channelId"].as_str(), run.input["messageId"].as_str(), run.kind.as_str()) {
+            @if let (Some(room), Some(message), "agent") =
+                (run.input["channelId"].as_str(), run.input["messageId"].as_str(), run.kind.as_str()) {
                 a href=(view.url(format_args!("/c/{room}?t={message}"))) { "Open its thread" }
             }
-            @if let Some(parent) = run.parent_run_id { a href=(view.url(format_args!("/runs/{parent}"))) { "The run that it came from" } }
+            @if let Some(parent) = run.parent_run_id {
+                a href=(view.url(format_args!("/runs/{parent}"))) { "The run that it came from" }
+            }
         }
         .console {
             div {
                 @if let Some(message) = run.error["message"].as_str() { p.alarm { (message) } }
                 (requests)
-                @if !run.output.is_null() { (section("Result", "", run.output["content"].as_str().map_or_else(|| code(&run.output), markdown::message))) }
+                @if !run.output.is_null() {
+                    (section(
+                        "Result",
+                        "",
+                        run.output["content"].as_str().map_or_else(|| code(&run.output), markdown::message),
+                    ))
+                }
                 (timeline.calls())
                 (timeline.draw(&view, run.created_at))
             }

@@ -77,11 +77,15 @@ impl Timeline {
         // A call is requested again once it has been approved.
         let mut seen = HashSet::new();
         let calls = html! {
-            @for (_, call) in of_calls().filter(|(stage, call)| *stage == "requested" && call["invocationId"].as_str().is_some_and(|id| seen.insert(id))) {
-                @let (stage, last) = of_calls().rfind(|(_, later)| later["invocationId"] == call["invocationId"]).unwrap_or(("requested", call));
+            @for (_, call) in of_calls().filter(|(stage, call)| *stage == "requested"
+                && call["invocationId"].as_str().is_some_and(|id| seen.insert(id))) {
+                @let (stage, last) = of_calls()
+                    .rfind(|(_, later)| later["invocationId"] == call["invocationId"])
+                    .unwrap_or(("requested", call));
                 details.fold {
                     summary { code { (call["toolId"].as_str().unwrap_or_default()) } (badge(stage)) }
-                    @for (label, part) in [("Input", &call["input"]), ("Output", &last["output"]), ("Error", &last["error"])] {
+                    @for (label, part) in
+                        [("Input", &call["input"]), ("Output", &last["output"]), ("Error", &last["error"])] {
                         @if !part.is_null() { h3 { (label) } (code(part)) }
                     }
                 }
@@ -100,14 +104,29 @@ impl Timeline {
             ol.timeline {
                 @for event in shown {
                     li id={ "event-" (event.sequence) } { details {
-                        summary { span.name { (event.summary.as_ref().unwrap_or(&event.r#type)) } span.quiet { "+" (span(began, event.created_at)) } }
+                        summary {
+                            span.name { (event.summary.as_ref().unwrap_or(&event.r#type)) }
+                            span.quiet { "+" (span(began, event.created_at)) }
+                        }
                         (code(&event.payload))
-                        p.buttons { span.quiet { "Event " (event.sequence) } button type="button" data-open="fork" data-fill=(json!({"fromSequence": event.sequence})) { "Fork from here" } }
+                        p.buttons {
+                            span.quiet { "Event " (event.sequence) }
+                            button type="button" data-open="fork" data-fill=(json!({"fromSequence": event.sequence})) {
+                                "Fork from here"
+                            }
+                        }
                     } }
                 }
             }
-            (onward(self.has_more.then(|| view.with(&[("all", all), ("after", Some(&self.next_after.to_string()))])), "Later events"))
-            p { a href=(view.with(&[("all", all.xor(Some("1"))), ("after", view.param("after"))])) { @if all.is_some() { "Hide the routine events" } @else { "Show every event" } } }
+            (onward(
+                self.has_more.then(|| view.with(&[("all", all), ("after", Some(&self.next_after.to_string()))])),
+                "Later events",
+            ))
+            p {
+                a href=(view.with(&[("all", all.xor(Some("1"))), ("after", view.param("after"))])) {
+                    @if all.is_some() { "Hide the routine events" } @else { "Show every event" }
+                }
+            }
         };
         section("Timeline", "", body)
     }

@@ -29,22 +29,42 @@ pub async fn draw(view: &View) -> Result<Markup> {
     };
     let details = html! {
         (field("Name", html! { input name="displayName" required maxlength="50" value=(account.display_name); }))
-        (check("preferences.emailReminders", None, account.preferences["emailReminders"] != false, "E-mail me about waiting approvals and unread mentions", advice))
+        (check(
+            "preferences.emailReminders",
+            None,
+            account.preferences["emailReminders"] != false,
+            "E-mail me about waiting approvals and unread mentions",
+            advice,
+        ))
     };
     let status = html! { .pairs {
         (field("Emoji", html! { input name="emoji" placeholder=":palm_tree:" value=[me["status"]["emoji"].as_str()]; }))
         (field("What you are doing", html! { input name="text" value=[me["status"]["text"].as_str()]; }))
     } };
     let password = html! { .pairs {
-        (field("Current password", html! { input name="currentPassword" type="password" required autocomplete="current-password"; }))
-        (field("New password", html! { input name="newPassword" type="password" required minlength="8" autocomplete="new-password"; }))
+        (field("Current password", html! {
+            input name="currentPassword" type="password" required autocomplete="current-password";
+        }))
+        (field("New password", html! {
+            input name="newPassword" type="password" required minlength="8" autocomplete="new-password";
+        }))
     } };
     Ok(html! {
-        (section("Profile", &format!("{} · {}", view.who.member.mention(), account.email), act("update_account", json!({})).edit_form("Save", details)))
+        (section(
+            "Profile",
+            &format!("{} · {}", view.who.member.mention(), account.email),
+            act("update_account", json!({})).edit_form("Save", details),
+        ))
         (section("Status", "", act("set_status", json!({})).form("Set status", status)))
-        (section("Password", "Changing it signs you out everywhere else.", act("change_password", json!({})).form("Change password", password)))
+        (section(
+            "Password",
+            "Changing it signs you out everywhere else.",
+            act("change_password", json!({})).form("Change password", password),
+        ))
         .buttons {
-            @if sends_mail && !account.email_verified { (act("send_verification", json!({})).button("Send me a link to confirm my address")) }
+            @if sends_mail && !account.email_verified {
+                (act("send_verification", json!({})).button("Send me a link to confirm my address"))
+            }
             (act("logout", json!({})).then("/login".into()).button("Sign out"))
         }
     })

@@ -47,7 +47,15 @@ pub async fn creation(view: &View, follow_up: Option<Act>) -> Result<Markup> {
         (field("Name", html! { input name="name" required value=[chosen.map(|template| &template.name)]; }))
         (field("Where it runs", select("kind", None, "hosted", kinds)))
         fieldset data-when="kind=hosted" {
-            (field("Template", select("template", None, chosen.map_or("", |template| &template.slug), [("", "None".into())].into_iter().chain(options))))
+            (field(
+                "Template",
+                select(
+                    "template",
+                    None,
+                    chosen.map_or("", |template| &template.slug),
+                    [("", "None".into())].into_iter().chain(options),
+                ),
+            ))
         }
         fieldset data-when="kind=remote" { (field("Its URL", html! { input name="url" type="url" required; })) }
     };
@@ -70,13 +78,18 @@ pub async fn draw(view: &View) -> Result<Markup> {
         td { (badge(if agent.archived { "archived" } else if agent.hosted { "hosted" } else { "external" })) }
         td { (owner(agent.owner_id)) }
         td.end { @if view.manages(agent.owner_id) {
-            a.button href=(view.with(&[("agent", Some(&agent.id.to_string()))])) aria-label={ "Settings of " (agent.name) } { "Settings" }
+            a.button href=(view.with(&[("agent", Some(&agent.id.to_string()))]))
+                aria-label={ "Settings of " (agent.name) } {
+                "Settings"
+            }
         } }
     } } };
-    let list = html! { p { (opener(DIALOG, "New agent")) } (table(&["Agent", "Kind", "Owner", ""], "There are no agents.", rows)) };
-    Ok(
-        html! { (section("Agents", "An agent is a member: mention it, message it, or assign it a task.", list)) (creation) },
-    )
+    let list = html! {
+        p { (opener(DIALOG, "New agent")) } (table(&["Agent", "Kind", "Owner", ""], "There are no agents.", rows))
+    };
+    Ok(html! {
+        (section("Agents", "An agent is a member: mention it, message it, or assign it a task.", list)) (creation)
+    })
 }
 
 async fn equipment(view: &View, agent: &Agent) -> Result<Markup> {
@@ -91,12 +104,37 @@ async fn equipment(view: &View, agent: &Agent) -> Result<Markup> {
     let (mut tools, skills) = (ids(&tools, &held), ids(&skills, &agent.skills));
     tools.insert("delegate".into());
     Ok(html! {
-        (field("Instructions", html! { textarea name="instructions" rows="6" data-blank="null" { (agent.instructions.as_deref().unwrap_or_default()) } }))
-        @if view.who.acts_as_admin() { (hinted("Model", "As provider/name. Empty means the workspace's.", html! { input name="model" data-blank="null" value=[&agent.model]; })) }
-        (field("Tools", select("_tools", None, if agent.tools.is_some() { "chosen" } else { "usual" }, [("usual", "The usual ones"), ("chosen", "Only these")])))
+        (field("Instructions", html! {
+            textarea name="instructions" rows="6" data-blank="null" {
+                (agent.instructions.as_deref().unwrap_or_default())
+            }
+        }))
+        @if view.who.acts_as_admin() {
+            (hinted("Model", "As provider/name. Empty means the workspace's.", html! {
+                input name="model" data-blank="null" value=[&agent.model];
+            }))
+        }
+        (field(
+            "Tools",
+            select(
+                "_tools",
+                None,
+                if agent.tools.is_some() { "chosen" } else { "usual" },
+                [("usual", "The usual ones"), ("chosen", "Only these")],
+            ),
+        ))
         fieldset data-when="_tools=usual" { input name="tools" data-blank="null" hidden; }
-        fieldset.options data-when="_tools=chosen" aria-label="Its tools" { @for tool in &tools { (check("tools", Some(tool), held.contains(tool), tool, "")) } }
-        @if !skills.is_empty() { fieldset { legend { "Skills" } .options { @for skill in &skills { (check("skills", Some(skill), agent.skills.contains(skill), skill, "")) } } } }
+        fieldset.options data-when="_tools=chosen" aria-label="Its tools" {
+            @for tool in &tools { (check("tools", Some(tool), held.contains(tool), tool, "")) }
+        }
+        @if !skills.is_empty() {
+            fieldset {
+                legend { "Skills" }
+                .options {
+                    @for skill in &skills { (check("skills", Some(skill), agent.skills.contains(skill), skill, "")) }
+                }
+            }
+        }
     })
 }
 
@@ -104,12 +142,20 @@ async fn one(view: &View, agent: Agent) -> Result<Markup> {
     let (id, is_hosted) = (json!({"agentId": agent.agent_id}), agent.kind == "hosted");
     let fields = html! {
         (field("Name", html! { input name="name" required value=(agent.name); }))
-        @if is_hosted { (equipment(view, &agent).await?) } @else { (hinted("A new URL", "Each summons is sent there, signed with a new secret.", html! { input name="url" type="url"; })) }
+        @if is_hosted {
+            (equipment(view, &agent).await?)
+        } @else {
+            (hinted("A new URL", "Each summons is sent there, signed with a new secret.", html! {
+                input name="url" type="url";
+            }))
+        }
     };
     let update = act("update_agent", id.clone()).revealing("dispatchSecret");
     Ok(html! {
         (section(&agent.name, &format!("@{} · {}", agent.handle, agent.kind), update.edit_form("Save", fields)))
-        @if is_hosted { (section("Budget", "", spending::budget(&agent.budget, Some(act("update_agent", id.clone()))))) } @else if !agent.archived {
+        @if is_hosted {
+            (section("Budget", "", spending::budget(&agent.budget, Some(act("update_agent", id.clone())))))
+        } @else if !agent.archived {
             (section("Tokens", "It connects to /api/mcp with one of these.", html! {
                 p { (act("create_agent_token", id.clone()).revealing("token").primary("New token")) }
                 (connections::list(view, Some(&agent.agent_id)).await?)
@@ -118,7 +164,10 @@ async fn one(view: &View, agent: Agent) -> Result<Markup> {
         .buttons {
             @if agent.archived {
                 (act("restore_agent", id).button("Restore"))
-                (act("cleanup_agent", json!({"agentId": agent.agent_id, "confirm": "delete agent permanently"})).asking("Delete this agent for good?").then(view.path.clone()).danger("Delete"))
+                (act("cleanup_agent", json!({"agentId": agent.agent_id, "confirm": "delete agent permanently"}))
+                    .asking("Delete this agent for good?")
+                    .then(view.path.clone())
+                    .danger("Delete"))
             } @else { (act("archive_agent", id).asking("Take this agent out of every room?").danger("Archive")) }
         }
     })

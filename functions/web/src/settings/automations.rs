@@ -52,11 +52,22 @@ impl Automation {
             (field("Name", html! { input name="name" required value=(self.name); }))
             (field("When", select("trigger.kind", None, self.part("kind"), kinds)))
             fieldset.pairs data-when="trigger.kind=schedule" {
-                (hinted("Cron", "0 9 * * 1-5 is nine on weekdays.", html! { input name="trigger.cron" required value=(self.part("cron")); }))
-                (hinted("Time zone", "Such as Europe/Madrid. Empty means UTC.", html! { input name="trigger.timezone" value=(self.part("timezone")); }))
+                (hinted("Cron", "0 9 * * 1-5 is nine on weekdays.", html! {
+                    input name="trigger.cron" required value=(self.part("cron"));
+                }))
+                (hinted("Time zone", "Such as Europe/Madrid. Empty means UTC.", html! {
+                    input name="trigger.timezone" value=(self.part("timezone"));
+                }))
             }
-            fieldset data-when="trigger.kind=message" { (field("Regular expression", html! { input name="trigger.pattern" required value=(self.part("pattern")); })) }
-            (field("Agent", select("agentId", None, &self.agent_id, agents.iter().map(|agent| (agent.id, &agent.name)))))
+            fieldset data-when="trigger.kind=message" {
+                (field("Regular expression", html! {
+                    input name="trigger.pattern" required value=(self.part("pattern"));
+                }))
+            }
+            (field(
+                "Agent",
+                select("agentId", None, &self.agent_id, agents.iter().map(|agent| (agent.id, &agent.name))),
+            ))
             (field("What to ask it", html! { textarea name="prompt" rows="3" required { (self.prompt) } }))
         };
         let known = (!self.id.is_empty()).then_some(&self.id);
@@ -68,19 +79,39 @@ impl Automation {
     fn draw(&self, view: &View, room: &Room, agents: &[Member]) -> Markup {
         let (id, editor) = (json!({"channelId": room.id, "automationId": self.id}), format!("edit-{}", self.id));
         let history = html! { @for firing in &self.runs { tr {
-            td { @if let Some(message) = &firing.message_id { a href=(view.url(format_args!("/c/{}?t={message}", room.id))) { (time(firing.fired_at)) } } @else { (time(firing.fired_at)) } }
-            td.wide { @if let Some(status) = firing.status { (badge(status)) } (firing.skipped.as_deref().unwrap_or_default()) }
+            td {
+                @if let Some(message) = &firing.message_id {
+                    a href=(view.url(format_args!("/c/{}?t={message}", room.id))) { (time(firing.fired_at)) }
+                } @else {
+                    (time(firing.fired_at))
+                }
+            }
+            td.wide {
+                @if let Some(status) = firing.status { (badge(status)) } (firing.skipped.as_deref().unwrap_or_default())
+            }
         } } };
         html! { .card id={ "automation-" (self.id) } {
             h3 { (self.name) (badge(if self.enabled { "on" } else { "off" })) }
-            p.quiet { (words(self.part("kind"))) " " @for part in ["cron", "timezone", "pattern"].map(|name| self.part(name)) { @if !part.is_empty() { code { (part) } " " } } @if let Some(at) = self.next_run_at { "· next " (time(at)) } }
+            p.quiet {
+                (words(self.part("kind")))
+                " " @for part in ["cron", "timezone", "pattern"].map(|name| self.part(name)) {
+                    @if !part.is_empty() { code { (part) } " " }
+                }
+                @if let Some(at) = self.next_run_at { "· next " (time(at)) }
+            }
             p { (self.prompt) }
             details { summary { "Latest runs" } (table(&["Fired", "Outcome"], "It has not fired yet.", history)) }
             @if view.may("save_automation") {
                 .buttons {
                     button type="button" data-open=(editor) { "Edit" }
-                    (act("set_automation_enabled", json!({"channelId": room.id, "automationId": self.id, "enabled": !self.enabled})).button(if self.enabled { "Turn off" } else { "Turn on" }))
-                    (act("delete_automation", id).asking(format!("Delete {} and its history?", self.name)).danger("Delete"))
+                    (act(
+                        "set_automation_enabled",
+                        json!({"channelId": room.id, "automationId": self.id, "enabled": !self.enabled}),
+                    )
+                        .button(if self.enabled { "Turn off" } else { "Turn on" }))
+                    (act("delete_automation", id)
+                        .asking(format!("Delete {} and its history?", self.name))
+                        .danger("Delete"))
                 }
                 (dialog(&editor, "Edit this automation", self.form(room, agents)))
             }
@@ -99,7 +130,13 @@ pub async fn draw(view: &View) -> Result<Markup> {
     let body = html! {
         .toolbar { (chooser) @if view.may("save_automation") { (opener("new-automation", "New automation")) } }
         @for automation in &automations { (automation.draw(view, &room, &agents)) }
-        @if automations.is_empty() { (empty("run", "No automations in this room", "Have an agent sum up each morning, triage each report, or review each pull request.")) }
+        @if automations.is_empty() {
+            (empty(
+                "run",
+                "No automations in this room",
+                "Have an agent sum up each morning, triage each report, or review each pull request.",
+            ))
+        }
         (dialog("new-automation", "New automation", Automation::default().form(&room, &agents)))
     };
     Ok(section("Automations", "When something happens, an agent is asked something.", body))

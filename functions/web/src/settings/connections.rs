@@ -26,8 +26,18 @@ pub async fn list(view: &View, agent: Option<&str>) -> Result<Markup> {
     let rows = html! { @for one in &connections { tr {
         td { (one.name) }
         td { (words(one.scopes.last().map_or("", |scope| scope.trim_start_matches("workspace:")))) }
-        td { @if let Some(at) = one.last_used_at { (time(at)) small { (one.last_client.as_deref().unwrap_or_default()) } } @else { "Never" } }
-        td.end { (act("revoke_connection", json!({"connectionId": one.connection_id, "agentId": agent})).asking(format!("Revoke {}?", one.name)).danger("Revoke")) }
+        td {
+            @if let Some(at) = one.last_used_at {
+                (time(at)) small { (one.last_client.as_deref().unwrap_or_default()) }
+            } @else {
+                "Never"
+            }
+        }
+        td.end {
+            (act("revoke_connection", json!({"connectionId": one.connection_id, "agentId": agent}))
+                .asking(format!("Revoke {}?", one.name))
+                .danger("Revoke"))
+        }
     } } };
     Ok(table(&["Name", "Scope", "Last used", ""], "There are none yet.", rows))
 }
@@ -38,7 +48,12 @@ pub async fn draw(view: &View) -> Result<Markup> {
     };
     let fields = html! {
         (field("Name", html! { input name="name" required placeholder="Codex on my laptop"; }))
-        fieldset { legend { "It may" } (scope("read", true, "See all that you can.")) (scope("write", true, "Post, and change docs and tasks.")) (scope("admin", false, "Change settings, if you can.")) }
+        fieldset {
+            legend { "It may" }
+            (scope("read", true, "See all that you can."))
+            (scope("write", true, "Post, and change docs and tasks."))
+            (scope("admin", false, "Change settings, if you can."))
+        }
     };
     let github = hinted(
         "A GitHub token",
@@ -49,15 +64,28 @@ pub async fn draw(view: &View) -> Result<Markup> {
         (section("Coding-agent connections", "A token lets a script or a coding agent act as you.", html! {
             p { (opener("connect", "New connection")) }
             (list(view, None).await?)
-            p { "MCP clients can also sign in by themselves, at " code { (view.app.ctx.settings.mcp_url()) } ". " a href="/docs/mcp" { "How to connect one" } }
+            p {
+                "MCP clients can also sign in by themselves, at " code { (view.app.ctx.settings.mcp_url()) }
+                ". " a href="/docs/mcp" { "How to connect one" }
+            }
         }))
         @if view.may("connect_github") {
-            (section("GitHub", "Gives linked repositories and pull requests their live state. Connecting again replaces the token and the secret.", html! { .buttons {
+            (section("GitHub", "Gives links their live state. Connecting again replaces the secrets.", html! { .buttons {
                 button type="button" data-open="github" { "Connect GitHub" }
-                (act("disconnect_github", json!({})).asking("Forget GitHub's token and the webhook's secret?").danger("Disconnect"))
+                (act("disconnect_github", json!({}))
+                    .asking("Forget GitHub's token and the webhook's secret?")
+                    .danger("Disconnect"))
             } }))
-            (dialog("github", "Connect GitHub", act("connect_github", json!({})).revealing("webhookUrl webhookSecret").form("Connect", github)))
+            (dialog(
+                "github",
+                "Connect GitHub",
+                act("connect_github", json!({})).revealing("webhookUrl webhookSecret").form("Connect", github),
+            ))
         }
-        (dialog("connect", "New connection", act("create_connection", json!({})).revealing("token").form("Create token", fields)))
+        (dialog(
+            "connect",
+            "New connection",
+            act("create_connection", json!({})).revealing("token").form("Create token", fields),
+        ))
     })
 }

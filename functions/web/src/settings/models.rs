@@ -24,10 +24,21 @@ pub async fn draw(view: &View) -> Result<Markup> {
         futures::try_join!(view.read("get_pricing", json!({})), view.read("get_default_model", json!({})))?;
     let rows = html! { @for model in &prices { tr {
         td { (model.model_id) small { (model.model_provider) } }
-        td { @if let Some((input, output)) = model.input_price_per_m.zip(model.output_price_per_m) { "$" (input) " in, $" (output) " out" } @else { "Unpriced" } }
+        td {
+            @if let Some((input, output)) = model.input_price_per_m.zip(model.output_price_per_m) {
+                "$" (input) " in, $" (output) " out"
+            } @else {
+                "Unpriced"
+            }
+        }
         td.end {
-            @if default["defaultModel"] == model.model_id && default["defaultProvider"] == model.model_provider { (badge("default")) }
-            @else { (act("switch_model", json!({"provider": model.model_provider, "model": model.model_id})).button("Make default")) }
+            @if default["defaultModel"] == model.model_id && default["defaultProvider"] == model.model_provider {
+                (badge("default"))
+            }
+            @else {
+                (act("switch_model", json!({"provider": model.model_provider, "model": model.model_id}))
+                    .button("Make default"))
+            }
         }
     } } };
     let body = if prices.is_empty() {

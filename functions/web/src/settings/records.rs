@@ -24,10 +24,21 @@ pub async fn actions(view: &View) -> Result<Markup> {
     let names = view.names(Vec::from_iter(record.items.iter().map(|action| action.actor_id))).await?;
     let rows = html! { @for action in &record.items { tr {
         td { (time(action.created_at)) } td { (names.of(action.actor_id)) }
-        td.wide { (words(&action.command)) small { @for (name, value) in &action.target { (name) ": " @if let Some(text) = value.as_str() { (text) } @else { (value) } br; } } }
+        td.wide {
+            (words(&action.command))
+            small {
+                @for (name, value) in &action.target {
+                    (name) ": " @if let Some(text) = value.as_str() { (text) } @else { (value) } br;
+                }
+            }
+        }
     } } };
     Ok(html! {
-        (section("Action record", "Each change to the workspace's members, agents and settings, newest first.", table(&["When", "Who", "What"], "Nothing has been changed yet.", rows)))
+        (section(
+            "Action record",
+            "Each change to the workspace's members, agents and settings, newest first.",
+            table(&["When", "Who", "What"], "Nothing has been changed yet.", rows),
+        ))
         (onward(record.next.map(|cursor| view.with(&[("cursor", Some(&cursor))])), "Older"))
     })
 }
@@ -43,7 +54,8 @@ pub async fn jobs(view: &View) -> Result<Markup> {
     }
     let jobs: Vec<Job> = view.items("list_parked_jobs", "jobs", json!({})).await?;
     let rows = html! { @for job in &jobs { tr {
-        td { (words(&job.kind)) small { (job.attempts) " attempts" } } td.wide { (job.last_error.as_deref().unwrap_or_default()) }
+        td { (words(&job.kind)) small { (job.attempts) " attempts" } }
+        td.wide { (job.last_error.as_deref().unwrap_or_default()) }
         td.end { (act("retry_job", json!({"jobId": job.job_id})).button("Try again")) }
     } } };
     Ok(section(

@@ -36,20 +36,33 @@ struct Capability {
 
 impl Capability {
     fn draw(&self) -> Markup {
-        let revision = json!({"serverId": self.server_id, "capabilityId": self.remote_name, "capabilityHash": self.capability_hash});
-        let quarantine = html! { input name="reason" required placeholder="Why" aria-label="Why to quarantine it"; button.danger { "Quarantine" } };
+        let Self { server_id, remote_name, capability_hash, .. } = self;
+        let revision = json!({"serverId": server_id, "capabilityId": remote_name, "capabilityHash": capability_hash});
+        let quarantine = html! {
+            input name="reason" required placeholder="Why" aria-label="Why to quarantine it";
+            button.danger { "Quarantine" }
+        };
         html! {
             // A new revision is another element, which never comes up open under a button that was about to be pressed.
             details.fold id={ "capability-" (self.server_id) (self.capability_hash) } {
-                summary { code { (self.server_id) "." (self.remote_name) } span.tag { (self.kind) } (badge(&self.drift_state)) }
+                summary {
+                    code { (self.server_id) "." (self.remote_name) } span.tag { (self.kind) } (badge(&self.drift_state))
+                }
                 @if let Some(reason) = &self.quarantine_reason { p.alarm { (reason) } }
                 @match self.approved_descriptor.as_ref().filter(|approved| **approved != self.descriptor) {
-                    Some(approved) => { h3 { "What has changed since it was approved" } (diff(&format!("{approved:#}"), &format!("{:#}", self.descriptor))) },
+                    Some(approved) => {
+                        h3 { "What has changed since it was approved" }
+                        (diff(&format!("{approved:#}"), &format!("{:#}", self.descriptor)))
+                    },
                     None => (code(&self.descriptor)),
                 }
                 .buttons {
-                    @if !["approved", "removed"].contains(&self.drift_state.as_str()) { (act("approve_mcp_capability", revision.clone()).primary("Approve this revision")) }
-                    @if self.quarantine_reason.is_none() { (act("quarantine_mcp_capability", revision).bare_form("inline", quarantine)) }
+                    @if !["approved", "removed"].contains(&self.drift_state.as_str()) {
+                        (act("approve_mcp_capability", revision.clone()).primary("Approve this revision"))
+                    }
+                    @if self.quarantine_reason.is_none() {
+                        (act("quarantine_mcp_capability", revision).bare_form("inline", quarantine))
+                    }
                 }
             }
         }
@@ -65,8 +78,16 @@ pub async fn draw(view: &View) -> Result<Markup> {
         td { (server.name) small { (count(server.tool_count, "tool", "tools")) } }
         td.wide { (badge(&server.status)) small { (server.error.as_deref().unwrap_or_default()) } }
         td.end {
-            @if server.status == "connected" { (act("disconnect_mcp_server", id.clone()).button("Disconnect")) } @else { (act("connect_mcp_server", id.clone()).button("Connect")) }
-            @if server.added_by.is_some() { " " (act("remove_mcp_server", id).asking(format!("Remove {} and its approvals?", server.name)).danger("Remove")) }
+            @if server.status == "connected" {
+                (act("disconnect_mcp_server", id.clone()).button("Disconnect"))
+            } @else {
+                (act("connect_mcp_server", id.clone()).button("Connect"))
+            }
+            @if server.added_by.is_some() {
+                " " (act("remove_mcp_server", id)
+                    .asking(format!("Remove {} and its approvals?", server.name))
+                    .danger("Remove"))
+            }
         }
     } } };
     let fields = html! {
@@ -76,9 +97,12 @@ pub async fn draw(view: &View) -> Result<Markup> {
     };
     Ok(html! {
         (section("MCP servers", "No agent can use a tool until you approve it, and again whenever it changes.", html! {
-            p { (opener("add-server", "Add a server")) } (table(&["Server", "Status", ""], "There are no servers yet.", rows))
+            p { (opener("add-server", "Add a server")) }
+            (table(&["Server", "Status", ""], "There are no servers yet.", rows))
         }))
-        @if !capabilities.is_empty() { (section("What they offer", "", html! { @for capability in &capabilities { (capability.draw()) } })) }
+        @if !capabilities.is_empty() {
+            (section("What they offer", "", html! { @for capability in &capabilities { (capability.draw()) } }))
+        }
         (dialog("add-server", "Add an MCP server", act("add_mcp_server", json!({})).form("Add server", fields)))
     })
 }

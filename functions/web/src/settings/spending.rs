@@ -24,9 +24,24 @@ pub fn budget(budget: &Budget, setter: Option<Act>) -> Markup {
     let limit =
         html! { input type="number" name="monthlyCredits" min="0" data-blank="null" value=[budget.monthly_credits]; };
     html! {
-        p { strong { (dollars(budget.spent_nano_usd)) } " spent" @if let Some(credits) = budget.monthly_credits { " of " (dollars(credits * CREDIT)) } @else { ", with no limit" } span.quiet { " · begins again " (time(budget.resets_at)) } }
-        @if let Some(most) = budget.monthly_credits.map(|credits| credits * CREDIT) { progress aria-label="Spent" max=(most.max(1)) value=(budget.spent_nano_usd) {} }
-        @if let Some(setter) = setter { (setter.form("Set budget", hinted("Credits a month", "A credit is one US cent. Leave it empty to clear it.", limit))) }
+        p {
+            strong { (dollars(budget.spent_nano_usd)) }
+            " spent" @if let Some(credits) = budget.monthly_credits {
+                " of " (dollars(credits * CREDIT))
+            } @else {
+                ", with no limit"
+            }
+            span.quiet { " · begins again " (time(budget.resets_at)) }
+        }
+        @if let Some(most) = budget.monthly_credits.map(|credits| credits * CREDIT) {
+            progress aria-label="Spent" max=(most.max(1)) value=(budget.spent_nano_usd) {}
+        }
+        @if let Some(setter) = setter {
+            (setter.form(
+                "Set budget",
+                hinted("Credits a month", "A credit is one US cent. Leave it empty to clear it.", limit),
+            ))
+        }
     }
 }
 
@@ -37,8 +52,14 @@ pub async fn budgets(view: &View) -> Result<Markup> {
         futures::try_join!(view.read("get_workspace_budget", json!({})), view.read("get_channel_budget", id.clone()))?;
     let setter = |operation, input| view.may(operation).then(|| act(operation, input));
     Ok(html! {
-        (section("Workspace budget", "It covers every model call. Admins are told at 80%.", budget(&of_workspace, setter("set_workspace_budget", json!({})))))
-        (section("Room budget", "", html! { .toolbar { (chooser) } (budget(&of_room, setter("set_channel_budget", id))) }))
+        (section(
+            "Workspace budget",
+            "It covers every model call. Admins are told at 80%.",
+            budget(&of_workspace, setter("set_workspace_budget", json!({}))),
+        ))
+        (section("Room budget", "", html! {
+            .toolbar { (chooser) } (budget(&of_room, setter("set_channel_budget", id)))
+        }))
         p { "Each agent's budget is in " a href=(view.url("/settings/agents")) { "its own settings" } "." }
     })
 }
@@ -69,11 +90,14 @@ fn chart(days: &[String], daily: &[Totals], measure: fn(&Totals) -> u64, label: 
     html! {
         figure.chart {
             small { (label(most)) }
-            svg role="img" aria-label={ "By day, up to " (label(most)) } viewBox={ "0 0 " (DAYS * BAR) " " (TALLEST) } preserveAspectRatio="none" {
+            svg role="img" aria-label={ "By day, up to " (label(most)) }
+                viewBox={ "0 0 " (DAYS * BAR) " " (TALLEST) } preserveAspectRatio="none" {
                 @for (n, day) in (0..).zip(days) {
                     @let amount = daily.iter().find(|totals| totals.name == *day).map_or(0, measure);
                     @let height = (u128::from(amount) * u128::from(TALLEST)).div_ceil(most.into()) as u64;
-                    rect x=(n * BAR + 3u32) y=(TALLEST - height) width=(BAR - 6) height=(height) { title { (day) ": " (label(amount)) } }
+                    rect x=(n * BAR + 3u32) y=(TALLEST - height) width=(BAR - 6) height=(height) {
+                        title { (day) ": " (label(amount)) }
+                    }
                 }
             }
             figcaption { span { (days[0]) } span { (days[days.len() - 1]) } }
@@ -99,13 +123,25 @@ pub async fn usage(view: &View) -> Result<Markup> {
             "What models do for you, in chat and through agents, is counted here.",
         ));
     }
-    let rows = html! { @for model in &by_model { tr { td { (model.name) } td { (model.request_count) } td { (model.total_tokens) } td { (model.cost()) } } } };
+    let rows = html! {
+        @for model in &by_model {
+            tr { td { (model.name) } td { (model.request_count) } td { (model.total_tokens) } td { (model.cost()) } }
+        }
+    };
     Ok(html! {
         (section("Your usage", "The last 30 days, in UTC.", html! { dl.facts {
-            div { dt { "Runs" } dd { (summary.request_count) } } div { dt { "Tokens" } dd { (summary.total_tokens) } } div { dt { "Cost" } dd { (summary.cost()) } }
+            div { dt { "Runs" } dd { (summary.request_count) } }
+            div { dt { "Tokens" } dd { (summary.total_tokens) } }
+            div { dt { "Cost" } dd { (summary.cost()) } }
         } }))
-        (section("Tokens by day", "", chart(&days, &daily, |day| day.total_tokens, |tokens| format!("{tokens} tokens"))))
-        @if summary.total_cost_nanos > 0 { (section("Cost by day", "", chart(&days, &daily, |day| day.total_cost_nanos, dollars))) }
+        (section(
+            "Tokens by day",
+            "",
+            chart(&days, &daily, |day| day.total_tokens, |tokens| format!("{tokens} tokens")),
+        ))
+        @if summary.total_cost_nanos > 0 {
+            (section("Cost by day", "", chart(&days, &daily, |day| day.total_cost_nanos, dollars)))
+        }
         (section("By model", "", table(&["Model", "Runs", "Tokens", "Cost"], "", rows)))
     })
 }

@@ -24,8 +24,16 @@ pub async fn draw(view: &View) -> Result<Markup> {
     let approvals =
         [("default", "Ask if risky"), ("required", "Always ask"), ("none", "Never ask"), ("denied", "Not allowed")];
     let rows = html! { @for Tool { id, description, side_effect_level, policy } in tools { tr id={ "tool-" (id) } {
-        @let choice = |name, label: &str, options: &[(&str, &str)]| select(name, Some(&format!("{label} {id}")), policy[name].as_str().unwrap_or_default(), options.iter().copied());
-        @let fields = html! { (choice("approval", "Approval of", &approvals)) (choice("approverRole", "Approver of", &[("user", "The asker"), ("admin", "An admin")])) };
+        @let choice = |name, label: &str, options: &[(&str, &str)]| select(
+            name,
+            Some(&format!("{label} {id}")),
+            policy[name].as_str().unwrap_or_default(),
+            options.iter().copied(),
+        );
+        @let fields = html! {
+            (choice("approval", "Approval of", &approvals))
+            (choice("approverRole", "Approver of", &[("user", "The asker"), ("admin", "An admin")]))
+        };
         td.wide { code { (id) } " " span.tag { (words(&side_effect_level)) } small { (description) } }
         td { (act("set_tool_policy", json!({"toolId": id, "partial": true})).instant(fields)) }
     } } };

@@ -20,7 +20,13 @@ pub async fn draw(view: &View) -> Result<Markup> {
     let details = html! {
         (field("Name", html! { input name="name" required value=(workspace.name); }))
         (field("Description", html! { input name="description" data-blank="null" value=[&workspace.description]; }))
-        (check("features.zeroToOne", None, workspace.features.zero_to_one, "Zero to one", "Lets admins give rooms an environment."))
+        (check(
+            "features.zeroToOne",
+            None,
+            workspace.features.zero_to_one,
+            "Zero to one",
+            "Lets admins give rooms an environment.",
+        ))
     };
     let name = field("Name", html! { input name="name" required; });
     let confirm = hinted(
@@ -29,19 +35,51 @@ pub async fn draw(view: &View) -> Result<Markup> {
         html! { input name="confirm" required autocomplete="off"; },
     );
     Ok(html! {
-        @if view.may("update_workspace") { (section("This workspace", "", act("update_workspace", json!({})).edit_form("Save", details))) }
+        @if view.may("update_workspace") {
+            (section("This workspace", "", act("update_workspace", json!({})).edit_form("Save", details)))
+        }
         (section("Your workspaces", "", html! {
-            .rows { @for one in &all { a.row href={ "/w/" (one["workspaceId"].as_str().unwrap_or_default()) } { span.name { (one["name"].as_str().unwrap_or_default()) } span.quiet { (one["role"].as_str().unwrap_or_default()) } } } }
+            .rows {
+                @for one in &all {
+                    a.row href={ "/w/" (one["workspaceId"].as_str().unwrap_or_default()) } {
+                        span.name { (one["name"].as_str().unwrap_or_default()) }
+                        span.quiet { (one["role"].as_str().unwrap_or_default()) }
+                    }
+                }
+            }
             p.buttons {
                 @if view.who.acts_as_admin() { button type="button" data-open="new-workspace" { "New workspace" } }
-                @if view.may("delete_workspace") { button.danger type="button" data-open="delete-workspace" { "Delete this workspace" } }
-                @else { (act("leave_workspace", json!({})).asking("Leave this workspace? You need an invitation to come back.").then("/".into()).danger("Leave this workspace")) }
+                @if view.may("delete_workspace") {
+                    button.danger type="button" data-open="delete-workspace" { "Delete this workspace" }
+                }
+                @else {
+                    (act("leave_workspace", json!({}))
+                        .asking("Leave this workspace? You need an invitation to come back.")
+                        .then("/".into())
+                        .danger("Leave this workspace"))
+                }
             }
         }))
         @if !rooms.is_empty() {
-            (section("Archived rooms", "", html! { .rows { @for room in &rooms { a.row href=(view.url(format_args!("/c/{}?panel=about", room.id))) { (room.symbol()) span.name { (room.name) } } } } }))
+            (section("Archived rooms", "", html! {
+                .rows {
+                    @for room in &rooms {
+                        a.row href=(view.url(format_args!("/c/{}?panel=about", room.id))) {
+                            (room.symbol()) span.name { (room.name) }
+                        }
+                    }
+                }
+            }))
         }
-        (dialog("new-workspace", "New workspace", act("create_workspace", json!({})).then("/w/{workspaceId}".into()).form("Create workspace", name)))
-        (dialog("delete-workspace", "Delete everything in this workspace", act("delete_workspace", json!({})).then("/".into()).form("Delete for good", confirm)))
+        (dialog(
+            "new-workspace",
+            "New workspace",
+            act("create_workspace", json!({})).then("/w/{workspaceId}".into()).form("Create workspace", name),
+        ))
+        (dialog(
+            "delete-workspace",
+            "Delete everything in this workspace",
+            act("delete_workspace", json!({})).then("/".into()).form("Delete for good", confirm),
+        ))
     })
 }
