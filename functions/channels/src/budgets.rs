@@ -12,7 +12,7 @@ use trama_shared::{
     records::{
         budgets::{Account, BudgetNotice, BudgetView, Credits},
         rooms::EnteredRoom,
-        workspace::{Member, Role},
+        workspace::Member,
     },
     store::retry,
 };
@@ -91,7 +91,7 @@ async fn set_of_workspace(ctx: Ctx, who: Caller, input: SetOfWorkspace) -> Resul
 
 pub fn notice_handler() -> Handler {
     Handler::new(|ctx: Ctx, Attempt { workspace, job, .. }, notice: BudgetNotice| async move {
-        for admin in ctx.store.all(&Member::of(workspace)).await?.iter().filter(|member| member.role >= Role::Admin) {
+        for admin in &Member::admins(&ctx.store, workspace).await? {
             retry(|| tell(&ctx, workspace, job, admin, &notice)).await?;
         }
         Ok(Progress::Done)

@@ -174,6 +174,12 @@ impl Member {
         }
     }
 
+    /// Everyone with an admin's rights or more.
+    pub async fn admins(store: &Store, workspace: WorkspaceId) -> Result<Vec<Member>> {
+        let members = store.all(&Self::of(workspace)).await?;
+        Ok(members.into_iter().filter(|member| member.role >= Role::Admin).collect())
+    }
+
     pub fn of(workspace: WorkspaceId) -> Partition<Member> {
         Partition::new(format!("members#{workspace}"))
     }

@@ -197,13 +197,6 @@ async fn deciders(ctx: &Ctx, run: &Run, number: usize) -> Result<Vec<MemberId>> 
     let asker = Member::find(&ctx.store, run.workspace, run.state.spec.user).await?;
     match asker.filter(|asker| asker.kind == MemberKind::Person && asker.role >= least) {
         Some(asker) => Ok(vec![asker.id]),
-        None => Ok(ctx
-            .store
-            .all(&Member::of(run.workspace))
-            .await?
-            .iter()
-            .filter(|member| member.role >= Role::Admin)
-            .map(|admin| admin.id)
-            .collect()),
+        None => Ok(Member::admins(&ctx.store, run.workspace).await?.iter().map(|admin| admin.id).collect()),
     }
 }
