@@ -50,8 +50,9 @@ pub async fn prefill(server: &Process, tokens: &[String], busy_room: &str, messa
         None
     };
     drive(&server.url, tokens, |n| n < messages, post).await;
-    // Counting takes time for each unread message, so every room is left with five.
-    for room in rooms.iter().map(String::as_str).chain([busy_room]) {
+    // Counting takes time for each unread message, so the rooms that are counted are left with five each.
+    let listed = parse(&connection.get("/api/v1/channels?limit=20").await)["channels"].take();
+    for room in listed.as_array().unwrap().iter().map(|room| &room["id"]) {
         act(&mut connection, "mark_read", json!({"channelId": room})).await;
         for _ in 0..5 {
             act(&mut connection, "post_message", json!({"channelId": room, "body": sentence(16)})).await;
@@ -71,6 +72,7 @@ pub async fn run(bench: &Bench<'_>, token: &[String], room: &str) {
     let reads = [
         ("search, a common word", "search?q=w1", "messages", 20),
         ("search, a rare word", "search?q=rare#", "messages", 3),
+        ("search, a new word that nothing has", "search?q=absent^", "messages", 0),
         ("search, three common words", "search?q=w1+w2+w3", "messages", 20),
         ("search, a phrase", "search?q=%22~%22&limit=3", "messages", 3),
         ("search, with in: and from:", "search?q=w2+in:%22room+0%22+from:me&limit=3", "messages", 3),
@@ -86,6 +88,7 @@ pub async fn run(bench: &Bench<'_>, token: &[String], room: &str) {
         let read = async |seat: &mut Seat, n: u64| {
             let path =
                 path.replace('#', &(n % RARE_WORDS).to_string()).replace('~', PHRASES[n as usize % PHRASES.len()]);
+            let path = path.replace('^', &n.to_string());
             let body = seat.connection.get(&format!("/api/v1/{path}")).await;
             assert!(n > RARE_WORDS || parse(&body)[field].as_array().unwrap().len() == count, "{name}");
             None

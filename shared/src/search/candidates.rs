@@ -3,6 +3,7 @@
 use super::{
     Index, NOTES_PER_FILING, Posting,
     filing::FileNotes,
+    parts::Parts,
     segment::{Catalogue, Reading, Segment, Slots},
 };
 use crate::{Commit, Ctx, Result, ids::Uuid, store::Store};
@@ -50,7 +51,8 @@ impl Candidates {
         }
         let matching = notes.iter().filter(|note| terms.iter().all(|term| note.terms.binary_search(term).is_ok()));
         let mut leads = Vec::from_iter(matching.map(|note| Lead::Found(note.posting)));
-        leads.extend(catalogue.segments.into_iter().map(|segment| Lead::Segment(segment, Reading::FIRST)));
+        let segments = catalogue.segments.into_iter().filter(|segment| !segment.lacks_any(&terms));
+        leads.extend(segments.map(|segment| Lead::Segment(segment, Reading::FIRST)));
         let mut candidates = Self { index, terms, leads: Vec::new(), reached, width: FIRST_WIDTH };
         candidates.add(leads);
         Ok(candidates)
@@ -84,7 +86,7 @@ impl Candidates {
 
     /// Follows the newest leads one step, in one round.
     async fn follow(&mut self, store: &Store) -> Result<()> {
-        let (index, mut followed, mut wanted, mut leads) = (self.index, Vec::new(), Vec::new(), Vec::new());
+        let (mut followed, mut wanted, mut leads) = (Vec::new(), Vec::new(), Vec::new());
         while followed.len() < self.width
             && let Some(lead) = self.leads.pop()
         {
@@ -93,20 +95,20 @@ impl Candidates {
                     leads.push(lead);
                     continue;
                 }
-                Lead::Page(segment, slots) => wanted.push(segment.page_of(index, slots)),
-                Lead::Segment(segment, _) => wanted.extend(segment.needs(index, &self.terms)),
+                Lead::Page(segment, slots) => wanted.push(segment.page_of(slots)),
+                Lead::Segment(segment, _) => wanted.extend(segment.needs(&self.terms)),
             }
             followed.push(lead);
         }
-        let items = store.get_all(wanted).await?;
+        let parts = Parts::fetch(store, self.index, wanted).await?;
         for lead in followed {
             match lead {
                 Lead::Found(_) => {}
                 Lead::Page(segment, slots) => {
-                    leads.extend(segment.postings(index, &slots, &items)?.into_iter().map(Lead::Found));
+                    leads.extend(segment.postings(&slots, &parts).into_iter().map(Lead::Found));
                 }
                 Lead::Segment(segment, reading) => {
-                    let (pages, rest) = segment.look_up(index, &self.terms, &items, reading)?;
+                    let (pages, rest) = segment.look_up(&self.terms, &parts, reading);
                     leads.extend(rest.map(|(segment, reading)| Lead::Segment(segment, reading)));
                     leads.extend(pages.into_iter().map(|slots| Lead::Page(segment, slots)));
                 }

@@ -6,8 +6,10 @@
 
 mod candidates;
 mod filing;
+mod parts;
 mod query;
 mod segment;
+mod sieve;
 pub mod text;
 
 use std::{fmt, str::FromStr};

@@ -3,15 +3,22 @@
 //! Its postings are newest first, in pages. Its terms are spread over buckets, each term with the slots, in that
 //! order, of the postings that have it.
 
-use std::{collections::HashMap, fmt::Write as _};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Write as _,
+};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
-use super::{Index, Note, Posting};
+use super::{
+    Index, Note, Posting,
+    parts::{self, Content, Name, Part, Parts},
+    sieve,
+};
 use crate::{
     Result,
     ids::{self, Uuid},
-    store::{Address, Items, Key, Partition, Store, Write, contended},
+    store::{Address, Key, Store, Write},
 };
 
 /// Both make items of about 4 KB, which is one unit to read.
@@ -19,12 +26,12 @@ const POSTINGS_PER_PAGE: usize = 80;
 const WEIGHT_PER_BUCKET: usize = 512;
 
 /// Terms, each with the gaps between its slots: `;term:gap,gap`. As text, one term is found without parsing the rest.
-#[derive(Serialize, Deserialize)]
-struct Bucket(String);
+#[derive(Clone, Copy)]
+struct Bucket<'a>(&'a str);
 
-impl Bucket {
+impl Bucket<'_> {
     /// From pairs of term and slot.
-    fn new(mut pairs: Vec<(u32, usize)>) -> Self {
+    fn write(mut pairs: Vec<(u32, usize)>) -> String {
         pairs.sort_unstable();
         let (mut text, mut last) = (String::new(), None);
         for (term, slot) in pairs {
@@ -33,14 +40,15 @@ impl Bucket {
                 _ => write!(text, ";{term}:{slot}"),
             };
         }
-        Self(text)
+        text
     }
 
-    fn slots_of(&self, term: u32) -> Option<impl Iterator<Item = usize>> {
-        self.0.split_once(&format!(";{term}:"))?.1.split(';').next().map(slots)
+    fn slots_of(self, term: u32) -> Option<impl Iterator<Item = usize>> {
+        let start = format!("{term}:");
+        self.0.split(';').find_map(|list| list.strip_prefix(&start)).map(slots)
     }
 
-    fn terms(&self) -> impl Iterator<Item = (u32, impl Iterator<Item = usize>)> {
+    fn terms(self) -> impl Iterator<Item = (u32, impl Iterator<Item = usize>)> {
         let lists = self.0.split(';').filter_map(|list| list.split_once(':'));
         lists.filter_map(|(term, gaps)| Some((term.parse().ok()?, slots(gaps))))
     }
@@ -67,6 +75,8 @@ pub struct Segment {
     pub weight: usize,
     pub newest: i64,
     pub oldest: i64,
+    #[serde(default)]
+    has_sieve: bool,
 }
 
 /// What a look has left of a segment, as one that begins later.
@@ -84,14 +94,13 @@ impl Reading {
 }
 
 /// Postings as hexadecimal digits, each of one width, so that one is found without parsing the rest.
-#[derive(Serialize, Deserialize)]
-struct Page(String);
+struct Page<'a>(&'a str);
 
-impl Page {
+impl Page<'_> {
     const WIDTH: usize = 16 + 32;
 
-    fn new(notes: &[Note]) -> Self {
-        Self(notes.iter().map(|Note { posting: Posting(at, id), .. }| format!("{at:016x}{}", id.simple())).collect())
+    fn write(notes: &[Note]) -> String {
+        notes.iter().map(|Note { posting: Posting(at, id), .. }| format!("{at:016x}{}", id.simple())).collect()
     }
 
     fn get(&self, place: usize) -> Option<Posting> {
@@ -121,28 +130,7 @@ fn slots(gaps: &str) -> impl Iterator<Item = usize> {
     })
 }
 
-fn required<T: DeserializeOwned>(items: &Items, key: Key<T>) -> Result<T> {
-    Ok(items.get(key)?.ok_or_else(contended)?.data)
-}
-
 impl Segment {
-    fn key<T>(self, index: Index, sort: String) -> Key<T> {
-        Partition::new(format!("{}#{}", index.name("segment"), self.id)).key(sort)
-    }
-
-    /// The time of each page's first posting.
-    fn page_times(self, index: Index) -> Key<Vec<i64>> {
-        self.key(index, "times".into())
-    }
-
-    fn page(self, index: Index, number: usize) -> Key<Page> {
-        self.key(index, format!("page#{number}"))
-    }
-
-    fn bucket(self, index: Index, number: usize) -> Key<Bucket> {
-        self.key(index, format!("terms#{number}"))
-    }
-
     fn pages(self) -> usize {
         self.postings.div_ceil(POSTINGS_PER_PAGE)
     }
@@ -155,10 +143,17 @@ impl Segment {
         term as usize % self.buckets()
     }
 
+    fn sieve(self) -> Option<Name> {
+        self.has_sieve.then_some((self.id, Part::Sieve))
+    }
+
+    fn pages_and_buckets(self) -> impl Iterator<Item = Name> {
+        (0..self.pages()).map(Part::Page).chain((0..self.buckets()).map(Part::Bucket)).map(move |part| (self.id, part))
+    }
+
     pub fn addresses(self, index: Index) -> Vec<Address> {
-        let pages = (0..self.pages()).map(|number| self.page(index, number).address);
-        let buckets = (0..self.buckets()).map(|number| self.bucket(index, number).address);
-        pages.chain(buckets).chain([self.page_times(index).address]).collect()
+        let names = self.pages_and_buckets().chain([(self.id, Part::Times)]).chain(self.sieve());
+        names.map(|name| parts::key(index, name).address).collect()
     }
 
     /// A segment of these notes, and its items. Of two notes of one thing, the later in the list counts.
@@ -168,63 +163,72 @@ impl Segment {
         notes.sort_unstable_by_key(|note| std::cmp::Reverse(note.posting));
         let time = |note: Option<&Note>| note.map_or(0, |note| note.posting.0);
         let (newest, oldest) = (time(notes.first()), time(notes.last()));
-        let segment = Segment { id: ids::random(), postings: notes.len(), weight: weight(&notes), newest, oldest };
+        let (id, postings) = (ids::random(), notes.len());
+        let segment = Segment { id, postings, weight: weight(&notes), newest, oldest, has_sieve: true };
 
         let mut pairs = vec![Vec::new(); segment.buckets()];
         for (slot, note) in notes.iter().enumerate() {
             note.terms.iter().for_each(|term| pairs[segment.bucket_of(*term)].push((*term, slot)));
         }
-        let bucket = |(number, pairs)| Write::overwrite(segment.bucket(index, number), &Bucket::new(pairs));
+        let terms = Vec::from_iter(HashSet::<u32>::from_iter(pairs.iter().flatten().map(|(term, _)| *term)));
         let pages = || notes.chunks(POSTINGS_PER_PAGE);
-        let page = |(number, notes): (usize, &[Note])| Write::overwrite(segment.page(index, number), &Page::new(notes));
-        let times = Write::overwrite(segment.page_times(index), &pages().map(|page| time(page.first())).collect());
-        let buckets = pairs.into_iter().enumerate().map(bucket);
-        (segment, buckets.chain(pages().enumerate().map(page)).chain([times]).collect())
+        let texts = (0..).map(Part::Bucket).zip(pairs.into_iter().map(Bucket::write));
+        let texts =
+            texts.chain((0..).map(Part::Page).zip(pages().map(Page::write))).chain([(Part::Sieve, sieve::of(&terms))]);
+        let times = (Part::Times, Content::Times(pages().map(|page| time(page.first())).collect()));
+        let contents = texts.map(|(part, text)| (part, Content::Text(text))).chain([times]);
+        (segment, contents.map(|(part, content)| Write::overwrite(parts::key(index, (id, part)), &content)).collect())
     }
 
     /// The notes that it was built of.
     pub async fn notes(self, store: &Store, index: Index) -> Result<Vec<Note>> {
-        let (items, mut notes) = (store.get_all(self.addresses(index)).await?, Vec::new());
+        let (parts, mut notes) =
+            (Parts::read(store, index, &Vec::from_iter(self.pages_and_buckets())).await?, Vec::new());
         for number in 0..self.pages() {
-            let page = required(&items, self.page(index, number))?;
+            let page = Page(parts.text((self.id, Part::Page(number))));
             notes.extend((0..).map_while(|place| page.get(place)).map(|posting| Note { posting, terms: Vec::new() }));
         }
         for number in 0..self.buckets() {
-            for (term, slots) in required(&items, self.bucket(index, number))?.terms() {
+            for (term, slots) in Bucket(parts.text((self.id, Part::Bucket(number)))).terms() {
                 slots.for_each(|slot| notes[slot].terms.push(term));
             }
         }
         Ok(notes)
     }
 
-    /// What [`Self::look_up`] needs to have been read.
-    pub fn needs(self, index: Index, terms: &[u32]) -> Vec<Address> {
-        let buckets = terms.iter().map(|term| self.bucket(index, self.bucket_of(*term)).address);
-        buckets.chain([self.page_times(index).address]).collect()
+    /// Whether it is known, without a read, to lack one of the terms.
+    pub fn lacks_any(self, terms: &[u32]) -> bool {
+        let name = (self.id, Part::Sieve);
+        let parts = Parts::at_hand(&[name]);
+        terms.iter().any(|term| sieve::rules_out(parts.text(name), *term))
+    }
+
+    fn bucket_with(self, term: u32) -> Name {
+        (self.id, Part::Bucket(self.bucket_of(term)))
+    }
+
+    /// What [`Self::look_up`] needs to have been read, and the sieve for the searches that follow.
+    pub fn needs(self, terms: &[u32]) -> Vec<Name> {
+        terms.iter().map(|term| self.bucket_with(*term)).chain([(self.id, Part::Times)]).chain(self.sieve()).collect()
     }
 
     /// The pages with matches from slot `from` on, until they hold `enough`. So a common term's slots are parsed only as
     /// far as they are needed.
     pub fn look_up(
         self,
-        index: Index,
         terms: &[u32],
-        items: &Items,
+        parts: &Parts,
         Reading { from, enough }: Reading,
-    ) -> Result<(Vec<Slots>, Option<Rest>)> {
-        let buckets = terms
-            .iter()
-            .map(|term| required(items, self.bucket(index, self.bucket_of(*term))))
-            .collect::<Result<Vec<_>>>()?;
-        let lists = buckets.iter().zip(terms).map(|(bucket, term)| bucket.slots_of(*term).map(Iterator::peekable));
-        let Some(mut lists) = lists.collect::<Option<Vec<_>>>() else { return Ok((Vec::new(), None)) };
-        let times = required(items, self.page_times(index))?;
+    ) -> (Vec<Slots>, Option<Rest>) {
+        let list = |term: &u32| Bucket(parts.text(self.bucket_with(*term))).slots_of(*term).map(Iterator::peekable);
+        let Some(mut lists) = terms.iter().map(list).collect::<Option<Vec<_>>>() else { return (Vec::new(), None) };
+        let times = parts.times(self.id);
         let (mut pages, mut found, mut slot) = (Vec::<Slots>::new(), 0, from);
         'slots: loop {
             for list in &mut lists {
                 while list.next_if(|next| *next < slot).is_some() {}
                 match list.peek() {
-                    None => return Ok((pages, None)),
+                    None => return (pages, None),
                     Some(next) if *next > slot => {
                         slot = *next;
                         continue 'slots;
@@ -236,10 +240,8 @@ impl Segment {
             match pages.last_mut().filter(|last| last.page == page) {
                 Some(last) => last.places.push(place),
                 None if found >= enough => {
-                    return Ok((
-                        pages,
-                        Some((Self { newest: times[page], ..self }, Reading { from: slot, enough: enough * 8 })),
-                    ));
+                    let rest = Reading { from: slot, enough: enough * 8 };
+                    return (pages, Some((Self { newest: times[page], ..self }, rest)));
                 }
                 None => {
                     let oldest = times.get(page + 1).copied().unwrap_or(self.oldest);
@@ -251,12 +253,12 @@ impl Segment {
     }
 
     /// What [`Self::postings`] needs to have been read.
-    pub fn page_of(self, index: Index, slots: &Slots) -> Address {
-        self.page(index, slots.page).address
+    pub fn page_of(self, slots: &Slots) -> Name {
+        (self.id, Part::Page(slots.page))
     }
 
-    pub fn postings(self, index: Index, slots: &Slots, items: &Items) -> Result<Vec<Posting>> {
-        let page = required(items, self.page(index, slots.page))?;
-        Ok(slots.places.iter().filter_map(|place| page.get(*place)).collect())
+    pub fn postings(self, slots: &Slots, parts: &Parts) -> Vec<Posting> {
+        let page = Page(parts.text(self.page_of(slots)));
+        slots.places.iter().filter_map(|place| page.get(*place)).collect()
     }
 }
