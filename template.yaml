@@ -56,6 +56,29 @@ Parameters:
     Default: https://api.github.com
     AllowedPattern: ^https?://.+$
     Description: Where links get their state.
+  SandboxCode:
+    Type: String
+    Default: ""
+    AllowedPattern: ^$|^s3://.+$
+    Description: The s3:// address of the sandbox's image, as a zip file. Empty means that agents run no commands.
+  SandboxBaseImageVersion:
+    Type: String
+    Default: "0"
+    Description: The version of Lambda's base image for MicroVMs.
+  SandboxNetwork:
+    Type: String
+    Default: "off"
+    AllowedValues: ["off", "*"]
+    Description: Whether those commands reach the internet.
+  AppsDomain:
+    Type: String
+    Default: ""
+    AllowedPattern: ^$|^[a-z0-9-]+(\.[a-z0-9-]+)+$
+    Description: A domain of its own for apps, each at a name beneath it. Empty means no apps.
+  AppsCertificate:
+    Type: String
+    Default: ""
+    Description: ARN of an ACM certificate in this region for all names beneath that domain.
   MailFrom:
     Type: String
     Default: ""
@@ -97,6 +120,8 @@ Conditions:
   ChatBuffers: !Not [!Condition ChatStreams]
   HasModelKey: !Not [!Equals [!Ref ModelKeySecret, ""]]
   HasAnthropicKey: !Not [!Equals [!Ref AnthropicKeySecret, ""]]
+  HasSandbox: !Not [!Equals [!Ref SandboxCode, ""]]
+  ServesApps: !And [!Not [!Equals [!Ref AppsDomain, ""]], !Not [!Equals [!Ref AppsCertificate, ""]]]
   SendsMail: !Not [!Equals [!Ref MailFrom, ""]]
   CapsLongPolls: !Not [!Equals [!Ref MaxLongPolls, "0"]]
 
@@ -116,6 +141,7 @@ Mappings:
         - ANY /api/v1/channels/{proxy+}
         - ANY /api/v1/threads/{proxy+}
         - ANY /api/v1/messages/{proxy+}
+        - PUT /api/v1/artifacts/{artifact_id}/address
         - ANY /api/v1/emoji
         - ANY /api/v1/emoji/{proxy+}
         - POST /api/v1/hooks/{token}
@@ -188,6 +214,11 @@ Globals:
         TRAMA_SKILL_SIGNERS: !Ref SkillSigners
         TRAMA_MONTHLY_CREDITS: !Ref MonthlyCredits
         GITHUB_API_URL: !Ref GitHubApiUrl
+        TRAMA_SANDBOX: "on" # SandboxCode is the choice
+        TRAMA_SANDBOX_IMAGE: !If [HasSandbox, !GetAtt Sandbox.Outputs.ImageArn, ""]
+        TRAMA_SANDBOX_EGRESS: !If [HasSandbox, !GetAtt Sandbox.Outputs.Egress, ""]
+        TRAMA_SANDBOX_NETWORK: !Ref SandboxNetwork
+        TRAMA_APPS_URL: !If [ServesApps, !Sub "https://${AppsDomain}", ""]
         TRAMA_MAIL_FROM: !Ref MailFrom
         TRAMA_REGISTRATION: !Ref Registration
         TRAMA_RATE_LIMIT: !Ref RateLimit
@@ -698,6 +729,51 @@ Resources:
         $disconnect: { FunctionArn: !GetAtt WakeFunction.Arn }
         $default: { FunctionArn: !GetAtt WakeFunction.Arn }
 
+  # ---- Sandboxes, and the apps that are built in them
+
+  Sandbox:
+    Type: AWS::Serverless::Application
+    Condition: HasSandbox
+    Properties:
+      Location: infra/sandbox/template.yaml
+      Parameters:
+        Name: !Ref AWS::StackName
+        Code: !Ref SandboxCode
+        BaseImageVersion: !Ref SandboxBaseImageVersion
+        Network: !Ref SandboxNetwork
+        WorkerRole: !Ref WorkerRole
+
+  # An API of its own, so that no path under the apps' domain reaches another function.
+  AppsApi:
+    Type: AWS::ApiGatewayV2::Api
+    Condition: ServesApps
+    Properties:
+      Name: !Sub ${AWS::StackName}-apps
+      ProtocolType: HTTP
+      Target: !GetAtt WebFunction.Arn
+      DisableExecuteApiEndpoint: true
+
+  AppsPermission:
+    Type: AWS::Lambda::Permission
+    Condition: ServesApps
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !GetAtt WebFunction.Arn
+      Principal: apigateway.amazonaws.com
+      SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${AppsApi}/*
+
+  AppsDomainName:
+    Type: AWS::ApiGatewayV2::DomainName
+    Condition: ServesApps
+    Properties:
+      DomainName: !Sub "*.${AppsDomain}"
+      DomainNameConfigurations: [{ CertificateArn: !Ref AppsCertificate, EndpointType: REGIONAL, SecurityPolicy: TLS_1_2 }]
+
+  AppsMapping:
+    Type: AWS::ApiGatewayV2::ApiMapping
+    Condition: ServesApps
+    Properties: { ApiId: !Ref AppsApi, DomainName: !Ref AppsDomainName, Stage: $default }
+
   # ---- One host name for the HTTP and chat APIs
 
   ResponseHeaders:
@@ -767,6 +843,10 @@ Outputs:
   Url:
     Description: Where Trama answers
     Value: !Sub https://${Distribution.DomainName}
+  AppsTarget:
+    Condition: ServesApps
+    Description: Where the CNAME record for *.<AppsDomain> must point
+    Value: !GetAtt AppsDomainName.RegionalDomainName
   TableName:
     Description: For --table in trama export and trama import
     Value: !Ref Table

@@ -58,6 +58,7 @@ id! {
     FileId,
     LinkId,
     AutomationId,
+    ArtifactId,
     /// A permanent conversation. Ids sort by when they were made.
     ConversationId,
     /// What the search index knows an author by.

@@ -1,7 +1,8 @@
 //! Calls to the outside. The operator's own URLs are trusted. Any that a user supplies goes through the guard here.
 
 use std::{
-    net::IpAddr,
+    io,
+    net::{IpAddr, SocketAddr},
     sync::{Arc, LazyLock},
     time::Duration,
 };
@@ -63,6 +64,15 @@ impl Guard {
         host.parse().ok().is_none_or(|address| self.admits(host, address))
     }
 
+    /// Connect to these very addresses, so that a name cannot change in between.
+    pub async fn addresses(&self, host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+        let found = Vec::from_iter(tokio::net::lookup_host((host, port)).await?);
+        match found.iter().all(|address| self.admits(host, address.ip())) {
+            true => Ok(found),
+            false => Err(io::Error::other(REFUSAL)),
+        }
+    }
+
     /// `field` is where the user gave it.
     pub fn check(&self, field: &str, url: &str) -> Result<Url> {
         match Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https")) {
@@ -73,17 +83,10 @@ impl Guard {
     }
 }
 
-/// The connection goes to the very addresses that were checked, so a name cannot change in between.
 impl Resolve for Guard {
     fn resolve(&self, name: Name) -> Resolving {
         let guard = self.clone();
-        Box::pin(async move {
-            let found = Vec::from_iter(tokio::net::lookup_host((name.as_str(), 0)).await?);
-            match found.iter().all(|address| guard.admits(name.as_str(), address.ip())) {
-                true => Ok(Box::new(found.into_iter()) as Addrs),
-                false => Err(REFUSAL.into()),
-            }
-        })
+        Box::pin(async move { Ok(Box::new(guard.addresses(name.as_str(), 0).await?.into_iter()) as Addrs) })
     }
 }
 
@@ -136,10 +139,15 @@ pub fn problem(error: reqwest::Error) -> String {
 }
 
 /// The body of a success, or the [`problem`].
-pub async fn body_of(mut response: Response, max_bytes: usize) -> Result<Vec<u8>, String> {
-    if !response.status().is_success() {
-        return Err(format!("answered {}", response.status()));
+pub async fn body_of(response: Response, max_bytes: usize) -> Result<Vec<u8>, String> {
+    match response.status() {
+        status if status.is_success() => bytes_of(response, max_bytes).await,
+        status => Err(format!("answered {status}")),
     }
+}
+
+/// The same, whatever the status.
+pub async fn bytes_of(mut response: Response, max_bytes: usize) -> Result<Vec<u8>, String> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(problem)? {
         body.extend_from_slice(&chunk);

@@ -21,6 +21,7 @@ const TEXT: &str = "The nightly build is red again, so please read the log and s
 
 /// Sixteen people, each with a personal token and a room.
 pub struct Team {
+    pub owner: Client,
     tokens: Vec<String>,
     sign_ins: Vec<String>,
     rooms: Vec<String>,
@@ -28,7 +29,7 @@ pub struct Team {
 
 impl Team {
     pub async fn gather(owner: Client) -> Self {
-        let mut team = Self { tokens: Vec::new(), sign_ins: Vec::new(), rooms: Vec::new() };
+        let mut team = Self { owner: owner.clone(), tokens: Vec::new(), sign_ins: Vec::new(), rooms: Vec::new() };
         for number in 0..CLIENTS {
             let person = owner.invite(&format!("person{number}"), "member").await;
             team.tokens.extend(person.connect("write").await.token);

@@ -66,6 +66,9 @@ pub async fn prefill(server: &Process, tokens: &[String], busy_room: &str, messa
         None
     };
     drive(&server.url, &tokens[..2], |n| n < tasks, file).await;
+    // How many notes wait to be filed is a matter of chance at any size. A long doc has them all filed.
+    act(&mut connection, "create_doc", json!({"title": "Last", "body": sentence(3000)})).await;
+    tokio::time::sleep(Duration::from_secs(2)).await;
 }
 
 pub async fn run(bench: &Bench<'_>, token: &[String], room: &str) {

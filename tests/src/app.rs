@@ -66,6 +66,7 @@ impl Setup {
         let defaults = [
             ("TRAMA_SETUP_TOKEN", Self::TOKEN),
             ("TRAMA_RATE_LIMIT", "off"),
+            ("TRAMA_SANDBOX", "off"),
             (TABLE_VARIABLE, &table),
             ("GITHUB_API_URL", "http://127.0.0.1:1"),
         ];
@@ -114,8 +115,12 @@ impl Setup {
         items.iter().map(|item| format!("{} {} {:?}", item.address.partition, item.address.sort, item.body)).collect()
     }
 
+    pub fn data_folder(&self) -> &std::path::Path {
+        self.backing.directory.path()
+    }
+
     pub fn blobs(&self) -> std::path::PathBuf {
-        self.backing.directory.path().join("blobs")
+        self.data_folder().join("blobs")
     }
 
     pub fn sqlite(&self) -> &SqliteTable {

@@ -107,7 +107,10 @@ impl Client {
             body: serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()),
             bytes: bytes.into(),
         };
-        contract::check(method, &path, &reply);
+        // Another host is an app's.
+        if self.headers.iter().all(|(name, _)| *name != "host") {
+            contract::check(method, &path, &reply);
+        }
         Ok(reply)
     }
 

@@ -88,6 +88,9 @@ impl Instance {
         let variables = Variables::new(move |name| variables.get(name).cloned());
         let mut settings = Settings::read(&variables, Some(url.clone())).unwrap();
         settings.tools.mcp_servers = trama::mcp_servers(&variables).unwrap();
+        if let Some(machine) = settings.sandbox.machine() {
+            machine.guest = variables.require(crate::GUEST_VARIABLE).unwrap().into();
+        }
         let traps = Traps::around(backing.table(&faults));
         let ctx = Arc::new(Context {
             store: backing.folder.store(traps.clone()).unwrap(),

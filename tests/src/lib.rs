@@ -11,8 +11,10 @@ mod contract;
 mod dynamodb;
 mod events;
 pub mod faults;
+mod github;
 mod instance;
 mod mcp_server;
+mod microvms;
 pub mod model;
 mod outbox;
 mod process;
@@ -25,13 +27,18 @@ pub use app::{App, OWNER_EMAIL, PASSWORD, Setup};
 pub use client::{Client, Reply};
 pub use dynamodb::sdk_config;
 pub use events::Events;
+pub use github::GitHub;
 pub use instance::{Delivery, Instance};
 pub use mcp_server::McpServer;
+pub use microvms::MicroVms;
 pub use process::Process;
 pub use site::Site;
 
 /// How long a test waits for something that should happen before it calls that a failure.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Names the `trama` binary, for servers that have a sandbox.
+pub const GUEST_VARIABLE: &str = "TRAMA_TEST_GUEST";
 
 /// The start of a PNG file, which is all that tells one.
 pub const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR";

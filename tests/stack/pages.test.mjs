@@ -1,37 +1,15 @@
-// Every page, empty and full, wide and light, then narrow and dark. With SCREENSHOTS=folder, each is also saved there.
+// Every page, empty and full, wide and light, then narrow and dark.
 
-import axe from "axe-core";
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { PHONE, signIn, startBrowser } from "./lib/browser.mjs";
 import { furnish } from "./lib/furnish.mjs";
+import { inspect } from "./lib/inspect.mjs";
 import { OWNER, serveWithOwner } from "./lib/serve.mjs";
 import { withCleanup } from "./lib/workspace.mjs";
 
 const SETTINGS =
   "profile workspace members agents connections models tools mcp automations env budgets usage record jobs";
-
-/**
- * What is wrong with the page at this address.
- * @param {import("playwright-core").Page} page
- * @param {string} url
- * @param {string} name
- */
-async function inspect(page, url, name) {
-  const status = (await page.goto(url))?.status() ?? 200;
-  if (process.env.SCREENSHOTS) await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png` });
-  await page.evaluate(axe.source);
-  /** @type {axe.AxeResults} */
-  const { violations } = await page.evaluate(`axe.run({ resultTypes: ["violations"], preload: false })`);
-  const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
-  const problems = serious.map(({ id, nodes }) => `${id} at ${nodes[0].html.slice(0, 150)}`);
-  const spills = `[document.documentElement, ...document.querySelectorAll(".scroll, .feed, .bar")].some((part) => part.scrollWidth > part.clientWidth)`;
-  if (await page.evaluate(spills)) problems.push("it is wider than the window");
-  if (await page.locator("[data-planted], img[src*='evil'], a[href^='javascript']").count())
-    problems.push("planted text became markup");
-  if (status !== (name.includes("missing") ? 404 : 200)) problems.push(`it answered ${status}`);
-  return problems.map((problem) => `${name}: ${problem}`);
-}
 
 test("each page is accessible, fits its window, and keeps text as text", (t) =>
   withCleanup(async (defer) => {

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { signIn, startBrowser, submit } from "./lib/browser.mjs";
+import { say, sees, signIn, startBrowser, submit } from "./lib/browser.mjs";
 import { eventually } from "./lib/eventually.mjs";
 import { OWNER, serve, serveWithOwner } from "./lib/serve.mjs";
 import { withCleanup } from "./lib/workspace.mjs";
@@ -11,14 +11,6 @@ import { withCleanup } from "./lib/workspace.mjs";
 
 /** @type {(page: Page, name: string) => Promise<void>} */
 const follow = (page, name) => page.getByRole("link", { name }).first().click();
-/** @type {(page: Page, text: string) => Promise<void>} */
-const sees = (page, text) => page.getByText(text).filter({ visible: true }).first().waitFor();
-
-/** @type {(page: Page, text: string) => Promise<void>} */
-async function say(page, text) {
-  await page.locator(".composer textarea").last().fill(text);
-  await page.keyboard.press("Enter");
-}
 
 test("from the first start to the run console", (t) =>
   withCleanup(async (defer) => {

@@ -1,12 +1,12 @@
 //! A room's environment: values that can be written, and never read back. They are stored encrypted.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use schemars::JsonSchema;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use trama_shared::{
-    Commit, Context, Ctx, Error, Result,
+    Commit, Context, Ctx, Error, Kind, Result,
     ids::{MemberId, RoomId, WorkspaceId},
     input::{Choice, Line, Text},
     operation::{Change, Done, Method, Operation, Route},
@@ -19,6 +19,7 @@ use trama_shared::{
 use crate::rooms::{self, ARoom, ROOM_IN_INPUT};
 
 const MAX_STORED_BYTES: usize = 200 * 1024;
+const USE_IS_NOTED_EVERY: Duration = Duration::from_secs(60);
 
 pub(crate) fn operations() -> Vec<Operation> {
     let route = |method| Route::workspace(method, "/api/v1/channels/{channel_id}/env");
@@ -83,15 +84,44 @@ pub struct Redactor(Vec<SecretString>);
 impl Redactor {
     pub async fn of(ctx: &Context, workspace: WorkspaceId, room: Option<RoomId>) -> Result<Self> {
         let Some(room) = room else { return Ok(Self(Vec::new())) };
-        let all = ctx.store.get(key(workspace, room)).await?.into_iter().flat_map(|env| env.data.0.into_values());
-        let secret = all.filter(|(about, _)| about.kind == EnvKind::Secret);
-        Ok(Self(
-            secret.filter_map(|(about, sealed)| ctx.signer.open(&(workspace, room, about.name), &sealed)).collect(),
-        ))
+        Ok(ctx.store.get(key(workspace, room)).await?.map_or(Self(Vec::new()), |env| env.open(ctx, workspace, room).1))
+    }
+
+    pub fn finds_a_secret_in(&self, bytes: &[u8]) -> bool {
+        let text = String::from_utf8_lossy(bytes);
+        secrets::without(&text, &self.0) != text
     }
 
     pub fn redact(&self, text: &str) -> String {
         secrets::redact(&secrets::without(text, &self.0)).into()
+    }
+}
+
+impl Env {
+    fn open(&self, ctx: &Context, workspace: WorkspaceId, room: RoomId) -> (Vec<(String, String)>, Redactor) {
+        let (mut values, mut secrets) = (Vec::new(), Vec::new());
+        for (About { name, kind, .. }, sealed) in self.0.values() {
+            let Some(value) = ctx.signer.open(&(workspace, room, name), sealed) else { continue };
+            values.push((name.clone(), value.expose_secret().into()));
+            secrets.extend((*kind == EnvKind::Secret).then_some(value));
+        }
+        (values, Redactor(secrets))
+    }
+
+    /// The names and values for a command, and the redactor of those very values.
+    pub async fn hand_out(
+        ctx: &Context,
+        workspace: WorkspaceId,
+        room: RoomId,
+    ) -> Result<(Vec<(String, String)>, Redactor)> {
+        let (found, now) = (ctx.store.get(key(workspace, room)).await?, ctx.now());
+        let mut env = found.as_deref().cloned().unwrap_or_default();
+        if env.0.values().any(|(about, _)| about.last_used_at < Some(now - USE_IS_NOTED_EVERY)) {
+            env.0.values_mut().for_each(|(about, _)| about.last_used_at = Some(now));
+            let noted = ctx.store.commit(vec![Write::save(key(workspace, room), found.as_ref(), &env)]).await;
+            noted.or_else(|error| if error.kind == Kind::Contended { Ok(()) } else { Err(error) })?;
+        }
+        Ok(env.open(ctx, workspace, room))
     }
 }
 
@@ -108,11 +138,7 @@ async fn list(ctx: Ctx, who: Caller, input: ARoom) -> Result<Listed> {
 
 async fn load_to_change(ctx: &Ctx, who: &Caller, room: RoomId) -> Result<(Option<Row<Env>>, Env)> {
     let room = rooms::enter(ctx, who, room).await?;
-    if !who.workspace.features.zero_to_one {
-        return Err(Error::forbidden(
-            "This needs Zero to one, which `update_workspace` switches on with `features.zeroToOne`",
-        ));
-    }
+    who.workspace.features.check_zero_to_one()?;
     let found = ctx.store.get(key(room.workspace, room.id)).await?;
     let env = found.as_deref().cloned().unwrap_or_default();
     Ok((found, env))

@@ -1,13 +1,15 @@
 //! Rooms, their messages and threads, and the inboxes that mentions reach.
 
+pub mod artifacts;
 mod automations;
 mod budgets;
 pub mod emoji;
 pub mod env;
 mod inbox;
-mod links;
+pub mod links;
 pub mod messages;
 mod once;
+pub mod project;
 pub mod rooms;
 mod status;
 
@@ -26,6 +28,8 @@ pub fn operations() -> Vec<Arc<Operation>> {
         automations::operations(),
         budgets::operations(),
         env::operations(),
+        project::operations(),
+        artifacts::operations(),
         emoji::operations(),
         status::operations(),
     ];
@@ -39,6 +43,8 @@ pub fn job_handlers() -> Vec<Handler> {
         inbox::reminders::handler(),
         rooms::deletion::handler(),
         messages::files::handler(),
+        project::release_handler(),
+        artifacts::erase_handler(),
         budgets::notice_handler(),
         automations::schedule::handler(),
         automations::triggers::said_handler(),

@@ -5,6 +5,7 @@ use std::time::Instant;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
+use trama_runtime::sandbox;
 use trama_shared::{
     Ctx, Error, Kind, Result,
     input::Nothing,
@@ -125,6 +126,7 @@ struct Details {
     /// Whether each answers. There is one.
     databases: Value,
     llm: Llm,
+    sandbox: sandbox::Availability,
     endpoints: Value,
 }
 
@@ -153,6 +155,7 @@ async fn status(ctx: Ctx, who: Option<Caller>, _: Nothing) -> Result<Status> {
             model_count,
             health,
         },
+        sandbox: sandbox::availability(&ctx),
         endpoints: json!({"api": at("/api/v1"), "docs": at("/docs"), "health": at("/health"), "ready": at("/ready")}),
     };
     Ok(Status { service: "trama", timestamp: ctx.now(), readiness, details: health.map(details) })

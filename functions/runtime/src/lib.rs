@@ -8,9 +8,11 @@ pub mod history;
 pub mod mcp;
 pub mod model;
 pub mod reasoning;
+pub mod sandbox;
 pub mod sessions;
 pub mod usage;
 
+mod coding;
 mod control;
 mod documents;
 mod hosted;
@@ -54,12 +56,13 @@ pub fn operations() -> Vec<Arc<Operation>> {
     groups.into_iter().flatten().map(Arc::new).collect()
 }
 
-pub fn job_handlers() -> [Handler; 5] {
+pub fn job_handlers() -> [Handler; 6] {
     [
         engine::handler(toolbox(), None),
         engine::steer::alarm_handler(),
         hosted::summons_handler(toolbox()),
         hosted::gather_handler(),
         external::dispatch::handler(),
+        coding::export_handler(),
     ]
 }

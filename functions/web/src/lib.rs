@@ -1,5 +1,7 @@
 //! The web app. Each page is drawn on the server from the same operations that the API serves, and each form calls one.
 
+mod app_origin;
+mod apps;
 mod assets;
 mod calls;
 mod docs;
@@ -20,6 +22,7 @@ mod tasks;
 mod view;
 mod welcome;
 
+pub use app_origin::with_apps;
 use axum::{
     Router,
     routing::{get, post},
@@ -38,6 +41,7 @@ pub fn router(ctx: &Ctx) -> Router {
         .route("/w/{workspace}", screen(home::page))
         .route("/w/{workspace}/welcome", screen(welcome::page))
         .route("/w/{workspace}/c/{room}", screen(room::page))
+        .route("/w/{workspace}/apps/{app}", screen(apps::page))
         .route("/w/{workspace}/inbox", screen(inbox::page))
         .route("/w/{workspace}/search", screen(search::page))
         .route("/w/{workspace}/docs", screen(docs::folder))

@@ -1,4 +1,7 @@
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    trama_shared::aws::Function::start()?.serve(trama_web::router).await
+    let function = trama_shared::aws::Function::start()?;
+    let pages = trama_shared::http::finish(trama_web::router(&function.ctx), &function.ctx);
+    let router = trama_web::with_apps(pages, &function.ctx);
+    function.serve_finished(router).await
 }

@@ -47,8 +47,13 @@ fn is_secure(ctx: &Context) -> bool {
 }
 
 /// The prefix keeps other hosts of the same domain from setting it.
-fn full_name(ctx: &Context, name: &str) -> String {
-    format!("{}{name}", if is_secure(ctx) { "__Host-" } else { "" })
+pub fn cookie_name(name: &str, is_secure: bool) -> String {
+    format!("{}{name}", if is_secure { "__Host-" } else { "" })
+}
+
+pub fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
+    let jar = headers.get_all(COOKIE).iter().filter_map(|line| line.to_str().ok()).flat_map(Cookie::split_parse);
+    jar.flatten().find(|cookie| cookie.name() == name).map(|cookie| cookie.value().into())
 }
 
 fn signed_out() -> Error {
@@ -63,7 +68,10 @@ impl Tokens {
     /// Empty ones remove the cookies.
     pub fn store(&self, ctx: &Context, response: &mut Response) {
         for (name, value) in [(ACCESS, &self.access_token), (REFRESH, &self.refresh_token)] {
-            let cookie = Cookie::build((full_name(ctx, name), value)).path("/").http_only(true).secure(is_secure(ctx));
+            let cookie = Cookie::build((cookie_name(name, is_secure(ctx)), value))
+                .path("/")
+                .http_only(true)
+                .secure(is_secure(ctx));
             let cookie = cookie.same_site(SameSite::Lax).max_age(if value.is_empty() { Duration::ZERO } else { LIFE });
             response.headers_mut().extend(cookie.to_string().try_into().ok().map(|cookie| (SET_COOKIE, cookie)));
         }
@@ -72,10 +80,8 @@ impl Tokens {
 
 impl Session {
     pub async fn resume(app: &App, headers: &HeaderMap, workspace: Option<WorkspaceId>) -> Result<Self> {
-        let jar = headers.get_all(COOKIE).iter().filter_map(|line| line.to_str().ok()).flat_map(Cookie::split_parse);
-        let jar = Vec::from_iter(jar.flatten());
-        let value = |name| jar.iter().find(|cookie| cookie.name() == full_name(&app.ctx, name)).map(Cookie::value);
-        if let Some(proof) = value(ACCESS).and_then(|token| sign_in(&app.ctx, token, workspace)) {
+        let value = |name| cookie(headers, &cookie_name(name, is_secure(&app.ctx)));
+        if let Some(proof) = value(ACCESS).and_then(|token| sign_in(&app.ctx, &token, workspace)) {
             return Ok(Self { proof, renewed: None });
         }
         // Under one retry key, tabs that renew at the same moment do not end each other's sign-in.

@@ -39,6 +39,9 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Be a small MCP server, on standard input and output
     McpExample,
+    /// What a sandbox runs
+    #[command(hide = true)]
+    SandboxGuest { listen: Option<std::net::SocketAddr> },
 }
 
 fn main() -> ExitCode {
@@ -57,6 +60,7 @@ fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Cli::command(), "trama", &mut script);
             client::output::write(&script)
         }
+        Command::SandboxGuest { listen } => trama_sandbox::serve(listen),
         Command::McpExample => example_server::run(),
     };
     match outcome {

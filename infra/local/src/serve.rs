@@ -43,6 +43,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     find_aws_identity(&mut settings.models).await;
     let (table, signer) = (folder.table()?, Signer::new(&folder.secret()?));
     let worker = Arc::new(trama_worker::worker(trama::mailer(&variables, &mut settings, folder.mail()?)?));
+    settings.sandbox.machine().into_iter().for_each(|machine| machine.hidden.push(options.data.clone()));
     settings.server_timing = options.server_timing;
     settings.setup_token.get_or_insert_with(|| signer.derive("setup"));
 

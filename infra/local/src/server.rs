@@ -37,6 +37,7 @@ impl Server {
             trama_mcp::whole_router(&ctx).merge(trama_web::router(&ctx)).merge(sockets::routes(&ctx)),
             &ctx,
         );
+        let router = trama_web::with_apps(router, &ctx);
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let stopping = CancellationToken::new();
         let serving = axum::serve(listener, router.into_make_service())

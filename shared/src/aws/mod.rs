@@ -70,6 +70,11 @@ impl Function {
     /// Answers API Gateway's events for as long as Lambda sends them.
     pub async fn serve(self, router: impl FnOnce(&Ctx) -> Router) -> anyhow::Result<()> {
         let router = http::finish(router(&self.ctx), &self.ctx);
+        self.serve_finished(router).await
+    }
+
+    /// The same, for a router that has been through [`http::finish`].
+    pub async fn serve_finished(self, router: Router) -> anyhow::Result<()> {
         let served = match self.variables.chooses("TRAMA_RESPONSE_MODE", "stream", "buffered")? {
             true => lambda_http::run_with_streaming_response(router).await,
             false => lambda_http::run(router).await,

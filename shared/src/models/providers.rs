@@ -2,11 +2,16 @@
 
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use aws_credential_types::{
     Credentials,
     provider::{ProvideCredentials, SharedCredentialsProvider},
 };
+use aws_sigv4::{
+    http_request::{SignableBody, SignableRequest, SigningSettings, sign},
+    sign::v4::SigningParams,
+};
+use reqwest::{Client, Method, RequestBuilder};
 use secrecy::SecretString;
 use tokio::sync::Mutex;
 
@@ -35,9 +40,7 @@ impl Providers {
             let base_url = variables.base_url(&format!("{prefix}_BASE_URL"))?.unwrap_or(usual.into());
             anyhow::Ok(Endpoint { base_url, key: variables.get(&format!("{prefix}_API_KEY")).map(Into::into) })
         };
-        let seconds = variables.get("TRAMA_MODEL_TIMEOUT").map(|seconds| seconds.parse().unwrap_or(0));
-        let seconds = seconds.unwrap_or(USUAL_SILENCE_SECONDS);
-        ensure!((1..=600).contains(&seconds), "TRAMA_MODEL_TIMEOUT must be a whole number of seconds, from 1 to 600");
+        let seconds = variables.number("TRAMA_MODEL_TIMEOUT", USUAL_SILENCE_SECONDS, 1..=600)?;
         Ok(Self {
             openai: endpoint("OPENAI", "https://api.openai.com/v1")?,
             anthropic: endpoint("ANTHROPIC", "https://api.anthropic.com")?,
@@ -59,6 +62,27 @@ pub struct AwsIdentity {
 impl AwsIdentity {
     pub fn new(region: String, provider: SharedCredentialsProvider) -> Self {
         Self { region, provider, latest: Mutex::default() }
+    }
+
+    /// A request to one of AWS's services, with its SigV4 signature.
+    pub async fn request(
+        &self,
+        client: &Client,
+        service: &str,
+        method: Method,
+        url: &str,
+        body: String,
+    ) -> anyhow::Result<RequestBuilder> {
+        let identity = self.credentials().await?.into();
+        let params = SigningParams::builder().identity(&identity).region(&self.region).name(service);
+        let params = params.time(SystemTime::now()).settings(SigningSettings::default()).build()?.into();
+        let signed =
+            SignableRequest::new(method.as_str(), url, std::iter::empty(), SignableBody::Bytes(body.as_bytes()))?;
+        let signature = sign(signed, &params)?.into_parts().0;
+        Ok(signature
+            .headers()
+            .fold(client.request(method, url), |request, (name, value)| request.header(name, value))
+            .body(body))
     }
 
     /// A role's credentials are kept until they are about to expire.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ids::{MemberId, MessageId, RoomId, TaskId},
+    ids::{ArtifactId, MemberId, MessageId, RoomId, TaskId},
     job::{Job, Lane},
     records::workspace::Mandate,
 };
@@ -88,4 +88,18 @@ pub struct Reminder {
 impl Job for Reminder {
     const KIND: &'static str = "reminder";
     const LANE: Lane = Lane::Jobs;
+}
+
+/// From an app's page to a sandbox, which makes a pull request of one version.
+#[derive(Serialize, Deserialize)]
+pub struct AppExport {
+    pub artifact: ArtifactId,
+    pub version: u32,
+    pub repo: String,
+    pub by: MemberId,
+}
+
+impl Job for AppExport {
+    const KIND: &'static str = "app_export";
+    const LANE: Lane = Lane::Runs;
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Context, Result,
+    Context, Error, Result,
     ids::{self, Byline, Keyring, MemberId, RoomId, Tenure, Uuid, WorkspaceId},
     models::ModelName,
     records::handovers::Chain,
@@ -34,6 +34,13 @@ pub struct Workspace {
 pub struct Features {
     pub zero_to_one: bool,
     pub warm_workspaces: bool,
+}
+
+impl Features {
+    pub fn check_zero_to_one(self) -> Result<()> {
+        let advice = "This needs Zero to one, which `update_workspace` switches on with `features.zeroToOne`";
+        if self.zero_to_one { Ok(()) } else { Err(Error::forbidden(advice)) }
+    }
 }
 
 impl Workspace {
@@ -343,9 +350,20 @@ pub struct AgentProfile {
     pub tools: Option<Vec<String>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skills: Vec<String>,
+    /// With none, Trama's own loop leads its runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub harness: Option<Harness>,
     /// A remote agent's URL, and the secret that signs what is sent there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<(Sealed, Sealed)>,
+}
+
+/// A coding agent that the operator has installed in the sandbox.
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Harness {
+    Claude,
+    Codex,
 }
 
 impl AgentProfile {

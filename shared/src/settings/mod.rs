@@ -1,11 +1,17 @@
 //! What the operator configures, read from environment variables.
 
+mod apps;
+mod sandbox;
 mod tools;
+
+use std::ops::RangeInclusive;
 
 use anyhow::{Context, bail, ensure};
 use reqwest::Url;
 use secrecy::SecretString;
 
+pub use apps::AppsDomain;
+pub use sandbox::{Machine, MicroVms, Network, SandboxHost, SandboxSettings};
 pub use tools::{ChildVariable, McpAddress, McpServer, SearchEngine, ToolSettings};
 
 use crate::{input, models::Models, outbound::Guard, records::budgets::Credits};
@@ -43,6 +49,12 @@ impl Variables {
         self.get(name).with_context(|| format!("{name} is not set"))
     }
 
+    pub fn number(&self, name: &str, usual: u64, range: RangeInclusive<u64>) -> anyhow::Result<u64> {
+        let number =
+            self.get(name).map_or(Some(usual), |text| text.parse().ok()).filter(|number| range.contains(number));
+        number.with_context(|| format!("{name} must be a whole number from {} to {}", range.start(), range.end()))
+    }
+
     /// Whether the variable holds `other`, when it may hold only that or `default`.
     pub fn chooses(&self, name: &str, other: &str, default: &str) -> anyhow::Result<bool> {
         match self.get(name).map(|value| value.to_lowercase()) {
@@ -70,6 +82,9 @@ pub struct Settings {
     pub setup_token: Option<SecretString>,
     pub models: Models,
     pub tools: ToolSettings,
+    pub sandbox: SandboxSettings,
+    /// With none, apps are neither built nor served.
+    pub apps: Option<AppsDomain>,
     pub guard: Guard,
     /// A workspace's budget, until its admins set another.
     pub monthly_credits: Credits,
@@ -85,12 +100,15 @@ impl Settings {
     pub fn read(variables: &Variables, own_url: Option<String>) -> anyhow::Result<Self> {
         let public_url = variables.base_url("TRAMA_PUBLIC_URL")?.or(own_url).context("TRAMA_PUBLIC_URL is not set")?;
         let own_wake_url = || format!("ws{}/realtime/v1", &public_url["http".len()..]);
+        let open_registration = variables.chooses("TRAMA_REGISTRATION", "open", "invite")?;
         Ok(Self {
             wake_url: variables.get("TRAMA_WAKE_URL").unwrap_or_else(own_wake_url),
-            open_registration: variables.chooses("TRAMA_REGISTRATION", "open", "invite")?,
+            open_registration,
             setup_token: variables.get("TRAMA_SETUP_TOKEN").map(Into::into),
             models: Models::read(variables)?,
             tools: ToolSettings::read(variables)?,
+            sandbox: SandboxSettings::read(variables, open_registration)?,
+            apps: AppsDomain::read(variables, &public_url)?,
             guard: Guard::read(variables),
             monthly_credits: input::read(&variables.get("TRAMA_MONTHLY_CREDITS").unwrap_or("5000".into()).into())
                 .context("TRAMA_MONTHLY_CREDITS")?,

@@ -55,9 +55,9 @@ impl Store {
         self.blob(&file_path(workspace, name)).await
     }
 
-    pub async fn file_names(&self, workspace: WorkspaceId) -> Result<Vec<String>> {
-        let root = file_path(workspace, "");
-        let paths = self.list_folder(root.clone()).await?;
+    /// The whole names of those in a folder, or with an empty one of all.
+    pub async fn file_names(&self, workspace: WorkspaceId, folder: &str) -> Result<Vec<String>> {
+        let (root, paths) = (file_path(workspace, ""), self.list_folder(file_path(workspace, folder)).await?);
         Ok(paths.iter().filter_map(|path| path.strip_prefix(&root)).map(Into::into).collect())
     }
 

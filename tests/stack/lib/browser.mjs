@@ -16,7 +16,11 @@ export const PHONE = { width: 390, height: 800 };
  */
 export async function startBrowser(defer, ...flags) {
   const executablePath = execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
-  const args = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server", ...flags];
+  const args = [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE *.localhost",
+    "--no-proxy-server",
+    ...flags,
+  ];
   const browser = await chromium.launch({ executablePath, args });
   /** @type {string[]} */
   const faults = [];
@@ -62,4 +66,13 @@ export async function signIn(page, url, { email, password }) {
   await page.goto(url);
   await submit(page, { "E-mail": email, Password: password }, "Sign in");
   await page.locator("#app").waitFor();
+}
+
+/** @type {(page: Page, text: string) => Promise<void>} */
+export const sees = (page, text) => page.getByText(text).filter({ visible: true }).first().waitFor();
+
+/** @type {(page: Page, text: string) => Promise<void>} */
+export async function say(page, text) {
+  await page.locator(".composer textarea").last().fill(text);
+  await page.keyboard.press("Enter");
 }

@@ -32,6 +32,7 @@ export function resources(overrides = {}) {
   const intrinsics = {
     Ref: ref,
     Condition: holds,
+    "Fn::And": (conditions) => conditions.every(settle),
     "Fn::Not": ([condition]) => !settle(condition),
     "Fn::Equals": ([left, right]) => String(settle(left)) === String(settle(right)),
     "Fn::If": ([condition, yes, no]) => settle(holds(condition) ? yes : no),

@@ -26,6 +26,8 @@ def translate(template: dict[str, Any]) -> dict[str, Any]:
         if resource["Type"] == "AWS::Serverless::Function":
             # The translator accepts only packaged code.
             resource["Properties"]["CodeUri"] = "s3://bucket/code.zip"
+        if resource["Type"] == "AWS::Serverless::Application":
+            resource["Properties"]["Location"] = "https://bucket.invalid/template.yaml"
     # Each parameter stands for itself, or the translator would write its default into the result.
     parameters = {name: {"Ref": name} for name in template["Parameters"]}
     translated: dict[str, Any] = Translator({}, Parser()).translate(template, parameters)

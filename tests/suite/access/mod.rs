@@ -136,8 +136,11 @@ async fn common_things(app: &App) -> Things {
     let hook = owner.act("save_automation", hook).await.ok();
     let secret = text(&owner.act("connect_github", json!({})).await.ok()["webhookSecret"]);
     let event = json!({"action": "opened", "repository": {"full_name": "a/b"}, "pull_request": {}}).to_string();
+    let artifact = crate::artifacts::save(app, &app.room, "App", "hi").await;
+    owner.act("publish_native_artifact", json!({"artifactId": artifact, "address": "app"})).await.ok();
     app.idle().await;
     Things::from([
+        ("artifact", artifact),
         ("workspace", owner.workspace().await.to_string()),
         ("automation", text(&hook["id"])),
         ("webhook_token", text(&hook["webhook_url"]).rsplit('/').next().unwrap().into()),

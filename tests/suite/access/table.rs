@@ -26,6 +26,7 @@ clear_chat             STK  guest   write  {"sessionId": "s"}
 clear_temp_memory      STK  guest   write  {"sessionId": "s"}
 connect_github         ST   admin   admin  {}
 connect_mcp_server     ST   admin   admin  {"serverId": "$server"}
+connect_native_artifact_github S admin admin {"artifactId": "$artifact", "repoFullName": "a/b"}
 create_agent           ST   member  write  {"name": "New", "kind": "hosted"}
 create_agent_prompt    ST   admin   admin  {"id": "new", "version": "1", "name": "n", "role": "system", "template": "t"}
 create_agent_token     ST   member  write  {"agentId": "$agent"}
@@ -51,6 +52,7 @@ delete_doc             STD  admin   admin  {"docId": "$doc", "confirm": "delete 
 delete_doc_folder      STA  member  write  {"folderId": "$folder"}
 delete_emoji           ST   member  write  {"name": "$own_emoji"}
 delete_message         STA  guest   write  {"messageId": "$own_message"}
+delete_native_artifact S    admin   admin  {"artifactId": "$artifact", "confirm": "delete app permanently"}
 delete_task            STD  admin   admin  {"taskId": "$task", "confirm": "delete task permanently"}
 delete_workspace       ST   owner   admin  {"confirm": "delete workspace permanently"}
 disconnect_github      ST   admin   admin  {}
@@ -67,6 +69,7 @@ get_account            ST   guest   read   {}
 get_agent              ST   member  read   {"agentId": "$agent"}
 get_channel            ST   guest   read   {"channelId": "$room"}
 get_channel_budget     ST   member  read   {"channelId": "$room"}
+get_channel_workspace  ST   member  read   {"channelId": "$room"}
 get_chat_history       STK  guest   read   {"sessionId": "s"}
 get_conversation       STK  guest   read   {"id": "$conversation"}
 get_conversation_usage STK  guest   read   {"conversationId": "s"}
@@ -81,6 +84,7 @@ get_links              STA  guest   read   {"channelId": "$room"}
 get_mcp_server_health  ST   member  read   {"serverId": "$idle_server"}
 get_model              ST   guest   read   {"id": "default"}
 get_model_health       ST   guest   read   {}
+get_native_artifact    STA  guest   read   {"artifactId": "$artifact"}
 get_onboarding         ST   member  read   {}
 get_pricing            STK  guest   read   {}
 get_readiness          P    -       -      {}
@@ -106,6 +110,7 @@ get_workspace_budget   ST   member  read   {}
 get_workspace_memory   STA  member  read   {}
 health                 P    -       -      {}
 install_skill          ST   admin   admin  {"source": "inline", "content": "$skill_file"}
+keep_native_artifact_version S member write {"artifactId": "$artifact", "version": 1}
 leave_workspace        ST   guest   admin  {"confirm": "change workspace ownership"}
 link_pr                STA  member  write  {"channelId": "$room", "repoFullName": "a/b", "prNumber": 1}
 link_repo              STA  member  write  {"channelId": "$room", "repoFullName": "a/c"}
@@ -140,6 +145,7 @@ list_mcp_tools         ST   member  read   {}
 list_members           STA  member  read   {}
 list_mentions          STA  guest   read   {}
 list_models            ST   guest   read   {}
+list_native_artifacts  STA  guest   read   {"channelId": "$room"}
 list_parked_jobs       ST   admin   admin  {}
 list_pins              STA  guest   read   {"channelId": "$room"}
 list_providers         ST   guest   read   {}
@@ -165,17 +171,21 @@ mark_inbox             ST   guest   write  {}
 mark_read              STA  guest   write  {"channelId": "$room"}
 move_doc               STA  member  write  {"docId": "$doc", "parentId": "$folder"}
 move_doc_folder        STA  member  write  {"folderId": "$folder"}
+move_native_artifact   ST   member  write  {"artifactId": "$artifact", "address": "elsewhere"}
 open_dm                STA  member  write  {"memberIds": ["$colleague"], "requestId": "k"}
+open_native_artifact_preview S guest read  {"artifactId": "$artifact", "version": "1"}
 pin_message            STA  guest   write  {"messageId": "$message"}
 poll_mentions          ST   guest   read   {}
 post_message           STA  guest   write  {"channelId": "$room", "body": "hi"}
 post_report            STA  guest   write  {"channelId": "$room", "title": "t", "summary": "s"}
 propose_doc_edit       STA  member  write  {"docId": "$doc", "body": "new"}
+publish_native_artifact S   member  write  {"artifactId": "$artifact"}
 quarantine_mcp_capability ST   admin   admin  {"serverId": "$server", "capabilityId": "p", "reason": "r"}
 read_channel           STA  guest   read   {"channelId": "$room"}
 read_inbox             ST   guest   read   {}
 read_mcp_resource      ST   member  write  {"serverId": "$server", "uri": "a://b"}
 read_run_events        STA  guest   read   {"runId": "$readable_run"}
+rebuild_channel_workspace ST admin  admin  {"channelId": "$room"}
 receive_github_event   P    -       -      {"workspaceId": "$workspace", "X-GitHub-Event": "pull_request", "X-Hub-Signature-256": "$github_signature", "content": "$github_event"}
 refresh                P    -       -      {"refreshToken": "$refresh_token"}
 register               P    -       -      {"email": "new@example.com", "username": "new", "password": "$password", "inviteToken": "$foreign_invitation"}
@@ -194,6 +204,7 @@ replace_agent_prompt   ST   admin   admin  {"id": "$shelved", "version": "1", "n
 report_run_events      A    member  write  {"runId": "$agent_run", "events": [{"type": "x"}]}
 reset_password         P    -       -      {"token": "$reset_token", "password": "$password"}
 resolve_message_link   STA  guest   read   {"url": "$link"}
+restart_native_artifact_preview S member write {"artifactId": "$artifact"}
 restore_agent          ST   member  write  {"agentId": "$archived_agent"}
 restore_channel        ST   member  write  {"channelId": "$own_room"}
 retract_agent_response ST   member  write  {"messageId": "$agents_message"}
@@ -224,6 +235,7 @@ transition_run         ST   member  write  {"runId": "$fsm_run", "processId": "p
 uninstall_skill        ST   admin   admin  {"id": "$shelved"}
 unload_workflow        ST   admin   admin  {"name": "$shelved"}
 unpin_message          STA  guest   write  {"messageId": "$message"}
+unpublish_native_artifact S member  write  {"artifactId": "$artifact"}
 update_account         ST   guest   admin  {"displayName": "New"}
 update_agent           ST   member  write  {"agentId": "$agent", "name": "Renamed"}
 update_channel         ST   member  write  {"channelId": "$own_room", "name": "other"}

@@ -10,7 +10,7 @@ use trama_shared::{
     principal::{Caller, Principal},
     records::{
         budgets::{Account, BudgetView},
-        workspace::{AgentProfile, Handle, Member, MemberKind, Role},
+        workspace::{AgentProfile, Handle, Harness, Member, MemberKind, Role},
     },
     schema,
     store::{Row, Write},
@@ -155,6 +155,7 @@ struct AgentView {
     archived: bool,
     instructions: Option<String>,
     model: Option<String>,
+    harness: Option<Harness>,
     /// Null for the usual ones.
     tools: Option<Vec<String>>,
     skills: Vec<String>,
@@ -179,6 +180,7 @@ fn view(agent: Member, profile: AgentProfile, budget: BudgetView, dispatch_secre
         archived: agent.is_archived,
         instructions: profile.instructions,
         model: profile.model.map(|model| model.to_string()),
+        harness: profile.harness,
         tools: profile.tools,
         skills: profile.skills,
         budget,

@@ -7,12 +7,12 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 use trama_shared::{
     Commit, Ctx, Error, Result,
-    input::{Line, Patch, Text},
+    input::{Choice, Line, Patch, Text},
     models::ModelName,
     principal::Principal,
     records::{
         budgets::{Account, BudgetView, Credits},
-        workspace::{AgentProfile, Member},
+        workspace::{AgentProfile, Harness, Member},
     },
     secrets,
 };
@@ -30,6 +30,9 @@ pub struct Equipment {
     /// `provider/name`, which only an admin may choose. Without it, the deployment's default.
     #[serde(default)]
     model: Patch<Line<200>>,
+    /// A coding agent that leads its runs in the sandbox, in place of the model. Only an admin may choose one.
+    #[serde(default)]
+    harness: Patch<Choice<Harness>>,
     /// All that it may call. Without it, it has the usual ones.
     #[serde(default)]
     tools: Patch<Vec<Line<200>>>,
@@ -72,8 +75,9 @@ impl Equipment {
         vet: Vet,
     ) -> Result<Equipped> {
         let (workspace, account) = (who.workspace.id, Account::Agent(agent.id));
+        let is_admins_choice = self.model.is_set() || self.harness.is_set();
         let is_for_hosted =
-            self.instructions.is_set() || self.model.is_set() || self.tools.is_set() || self.skills.is_set();
+            self.instructions.is_set() || is_admins_choice || self.tools.is_set() || self.skills.is_set();
         if !agent.hosted && (is_for_hosted || self.monthly_credits.is_set() || profile.instructions.is_some()) {
             return Err(Error::invalid(
                 "An external agent brings its own instructions, model and tools, and pays for them itself",
@@ -81,12 +85,15 @@ impl Equipment {
         }
         let mut budget = BudgetView::load(ctx, workspace, account).await?;
         let changes_budget = !matches!(self.monthly_credits, Patch::Keep);
-        if !who.acts_as_admin() && (self.model.is_set() || (changes_budget && budget.monthly_credits.is_some())) {
+        if !who.acts_as_admin() && (is_admins_choice || (changes_budget && budget.monthly_credits.is_some())) {
             return Err(Error::forbidden(
-                "Choosing a model or changing a budget needs an admin with the scope \"workspace:admin\"",
+                "Choosing a model or a harness, or changing a budget, needs an admin with the scope \"workspace:admin\"",
             ));
         }
         self.instructions.apply(&mut profile.instructions);
+        let mut harness = profile.harness.map(Choice);
+        self.harness.apply(&mut harness);
+        profile.harness = harness.map(|harness| harness.0);
         let mut model = profile.model.as_ref().map(ModelName::to_string);
         self.model.apply(&mut model);
         profile.model =

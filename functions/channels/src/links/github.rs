@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{StatusCode, header};
+use reqwest::{Method, RequestBuilder, StatusCode, header};
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,7 @@ use super::{Link, Target, webhook};
 const FRESH_FOR: Duration = Duration::from_secs(60);
 const ASKED_AT_ONCE: usize = 10;
 const TIME_TO_ANSWER: Duration = Duration::from_secs(4);
-const MAX_ANSWER_BYTES: usize = 1024 * 1024;
+pub(super) const MAX_ANSWER_BYTES: usize = 1024 * 1024;
 
 pub fn operations() -> Vec<Operation> {
     let description = "Give links their live state, and get the URL and secret for GitHub's webhook. It replaces an earlier token and secret.";
@@ -53,12 +53,29 @@ impl Connection {
     pub fn key(workspace: WorkspaceId) -> Key<Connection> {
         Key::alone(format!("github#{workspace}"))
     }
+
+    pub fn token(&self, ctx: &Context, workspace: WorkspaceId) -> Option<SecretString> {
+        ctx.signer.open(&workspace, self.token.as_ref()?)
+    }
+}
+
+/// `path` follows `/repos/`.
+pub(super) async fn request(
+    ctx: &Context,
+    method: Method,
+    path: &str,
+    token: Option<&SecretString>,
+) -> Result<RequestBuilder> {
+    let request = (ctx.http_client().await?.request(method, format!("{}/repos/{path}", ctx.settings.github_api_url)))
+        .header(header::ACCEPT, "application/vnd.github+json")
+        .header("x-github-api-version", "2022-11-28");
+    Ok(token.into_iter().fold(request, |request, token| request.bearer_auth(token.expose_secret())))
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Connect {
-    /// One that can read the repositories' metadata, contents and pull requests. Public ones need none.
+    /// One that can read the repositories' contents and pull requests, and write them if agents are to open any.
     token: Option<Line<1000>>,
 }
 
@@ -132,7 +149,7 @@ pub async fn refreshed(ctx: &Context, workspace: WorkspaceId, mut rows: Vec<Row<
     if stale > 0
         && let Some(connection) = ctx.store.get(Connection::key(workspace)).await?
     {
-        let token = connection.token.as_ref().and_then(|token| ctx.signer.open(&workspace, token));
+        let token = connection.token(ctx, workspace);
         let refresh = async |row: &mut Row<Link>| {
             row.data.live = Some(ask(ctx, row, token.as_ref()).await?);
             match ctx.store.commit(vec![Write::replace(row, &row.data)]).await {
@@ -153,15 +170,8 @@ async fn ask(ctx: &Context, link: &Link, token: Option<&SecretString>) -> Result
         Target::Branch { branch } => format!("/branches/{}", utf8_percent_encode(branch, NON_ALPHANUMERIC)),
         Target::Pr { pr_number } => format!("/pulls/{pr_number}"),
     };
-    let mut request =
-        ctx.http_client().await?.get(format!("{}/repos/{}{rest}", ctx.settings.github_api_url, link.repo_full_name.0));
-    request = request
-        .header(header::ACCEPT, "application/vnd.github+json")
-        .header("x-github-api-version", "2022-11-28")
-        .timeout(TIME_TO_ANSWER);
-    if let Some(token) = token {
-        request = request.bearer_auth(token.expose_secret());
-    }
+    let path = format!("{}{rest}", link.repo_full_name.0);
+    let mut request = request(ctx, Method::GET, &path, token).await?.timeout(TIME_TO_ANSWER);
     if let Some(etag) = &known.etag {
         request = request.header(header::IF_NONE_MATCH, etag);
     }

@@ -1,6 +1,7 @@
 //! The repositories, branches and pull requests that a room is about.
 
 mod github;
+mod repository;
 mod webhook;
 
 use schemars::JsonSchema;
@@ -19,10 +20,11 @@ use trama_shared::{
 
 use crate::rooms::{self, ARoom, ROOM_IN_INPUT};
 use github::Live;
+pub use repository::{Linked, PullRequest, Repository};
 
 const MAX_PER_ROOM: usize = 100;
 
-pub fn operations() -> Vec<Operation> {
+pub(crate) fn operations() -> Vec<Operation> {
     let change = |operation: Operation| {
         operation.for_all_clients().not_for_guests().trace("link", &["channelId", "id"]).preload(ROOM_IN_INPUT)
     };
@@ -47,7 +49,7 @@ pub fn operations() -> Vec<Operation> {
 /// `owner/name`, which is also taken from the repository's address.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "Line<300>")]
-pub struct Repo(String);
+pub struct Repo(pub(crate) String);
 schema!(for Repo: {"type": "string", "description": "`owner/name`."});
 
 impl TryFrom<Line<300>> for Repo {
@@ -89,7 +91,7 @@ fn rooms_of(workspace: WorkspaceId, repo: &Repo) -> Partition<(RoomId, LinkId)> 
     Partition::new(format!("repo-links#{workspace}#{}", repo.0.to_lowercase()))
 }
 
-pub async fn erase_all(store: &Store, workspace: WorkspaceId, room: RoomId) -> Result<()> {
+pub(crate) async fn erase_all(store: &Store, workspace: WorkspaceId, room: RoomId) -> Result<()> {
     let all = store.all(&of(workspace, room)).await?;
     store
         .commit_each(

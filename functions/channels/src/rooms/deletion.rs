@@ -17,8 +17,9 @@ use trama_shared::{
 
 use super::{ARoom, ROOM_IN_INPUT, enter_channel};
 use crate::{
-    automations, env, links,
+    artifacts, automations, env, links,
     messages::{Feed, files, pins},
+    project,
 };
 
 const POSTS_PER_ATTEMPT: usize = 200;
@@ -81,6 +82,8 @@ async fn erase(ctx: Ctx, Attempt { workspace, .. }: Attempt, job: EraseRoom) -> 
     store.clear(&pins::of(workspace, job.room)).await?;
     links::erase_all(store, workspace, job.room).await?;
     automations::erase_all(store, workspace, job.room).await?;
+    artifacts::erase_all(store, workspace, job.room).await?;
+    project::erase(store, workspace, job.room).await?;
     store
         .commit(vec![Write::discard(env::key(workspace, job.room)), Account::Room(job.room).set_limit(workspace, None)])
         .await?;

@@ -137,6 +137,8 @@ async fn fork(ctx: Ctx, who: Caller, input: ForkRun, tools: Toolbox) -> Result<F
 /// The writes that a run has made from one of its calls on, and those that it was itself to reuse.
 pub(super) fn effects_since(run: &Run, call: usize) -> Vec<(ToolCall, String)> {
     let made = run.state.calls.all[call..].iter().filter(|made| made.is_write() && made.attempts > 0);
+    // What a sandbox did is not in the heir's layers, and so is done again.
+    let made = made.filter(|made| !crate::coding::tools::needs_a_sandbox(&made.call.name));
     let made = made.filter_map(|made| Some((made.call.clone(), made.outcome()?.clone().ok()?)));
     run.state.spec.fork.iter().flat_map(|fork| fork.effects.clone()).chain(made).collect()
 }

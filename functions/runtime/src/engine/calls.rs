@@ -10,7 +10,10 @@ use super::{
     reviews::{Gate, Reviews, Status, Subject},
     wait,
 };
-use crate::model::{ToolCall, Turn};
+use crate::{
+    coding::tools::OPEN_PULL_REQUEST,
+    model::{ToolCall, Turn},
+};
 
 /// The most of a tool's output that a model is shown, in characters.
 pub const MAX_SHOWN_OUTPUT: usize = 32_000;
@@ -107,6 +110,13 @@ impl Calls {
 
     pub fn in_phase(&self, phase: CallPhase) -> impl Iterator<Item = (usize, &Invocation)> {
         self.batch().filter(move |(_, invocation)| invocation.phase == phase)
+    }
+
+    /// A pull request is of the files as they are, so nobody is asked about one before the calls ahead of it have ended.
+    pub fn due_for_ruling(&self) -> impl Iterator<Item = (usize, &Invocation)> {
+        let next = self.batch().find(|(_, made)| made.outcome().is_none()).map(|(number, _)| number);
+        self.in_phase(CallPhase::Unruled)
+            .filter(move |(number, made)| made.call.name != OPEN_PULL_REQUEST || Some(*number) == next)
     }
 
     pub(super) fn results(&self) -> impl Iterator<Item = Turn> {
@@ -216,7 +226,7 @@ pub(crate) fn advance(state: &State, now: Time) -> Option<Decision> {
         let gate = Gate { reason, ..terms.gate.clone().unwrap_or_default() };
         return Some(Decision::note([gate.ask(state, Subject::LostCall(number), lost.subject_hash(terms), now)]));
     }
-    if calls.in_phase(CallPhase::Unruled).next().is_some() {
+    if calls.due_for_ruling().next().is_some() {
         return Some(Decision { facts: Vec::new(), effect: Effect::RuleOnCalls });
     }
     if calls.in_phase(CallPhase::Delegated).next().is_some() {
@@ -227,7 +237,9 @@ pub(crate) fn advance(state: &State, now: Time) -> Option<Decision> {
         });
     }
     // A call may count on those before it, so it waits with them.
-    let first_gated = calls.in_phase(CallPhase::AwaitsApproval).next().map_or(usize::MAX, |(number, _)| number);
+    let first_gated =
+        calls.batch().find(|(_, made)| matches!(made.phase, CallPhase::AwaitsApproval | CallPhase::Unruled));
+    let first_gated = first_gated.map_or(usize::MAX, |(number, _)| number);
     let mut ready = calls.in_phase(CallPhase::Allowed).filter(|(number, _)| *number < first_gated);
     let Some((number, first)) = ready.next() else { return (first_gated < usize::MAX).then(|| wait(state)) };
     // Reads go side by side, and each write by itself.

@@ -7,7 +7,7 @@ use super::{
     Fact, Failure, Phase, Stage, State, Task, agent, calls,
     reviews::{Gate, Limit, Review, Subject},
 };
-use crate::{fsm, model::ToolCall, workflows};
+use crate::{coding, fsm, model::ToolCall, workflows};
 
 const MAX_FRUITLESS_LEASES: u32 = 5;
 
@@ -110,6 +110,7 @@ pub fn decide(state: &State, now: Time) -> Decision {
         _ if state.phase == Phase::NeedsContext => through(state, &[Stage::RunInitialized], [], Effect::GatherContext),
         Task::Tool(call) => use_tool(state, call),
         Task::Workflow(flow) => workflows::decide(state, flow),
+        Task::Answer(answer) if answer.has_a_harness() => coding::harness::decide(state),
         Task::React(_) | Task::Chat(_) | Task::Answer(_) => agent::decide(state, now),
     }
 }

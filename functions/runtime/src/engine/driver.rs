@@ -64,11 +64,16 @@ impl Job for Drive {
 
 pub fn handler(tools: Toolbox, audience: Option<Arc<Audience>>) -> Handler {
     Handler::new(move |ctx, attempt, job| {
-        drive(Means { ctx, tools: tools.clone(), audience: audience.clone() }, attempt, job)
+        let means = Means { ctx, tools: tools.clone(), audience: audience.clone(), bench: Default::default() };
+        async move {
+            let progress = drive(&means, attempt, job).await;
+            means.bench.into_inner().close().await;
+            progress
+        }
     })
 }
 
-async fn drive(means: Means, attempt: Attempt, job: Drive) -> Result<Progress<Drive>> {
+async fn drive(means: &Means, attempt: Attempt, job: Drive) -> Result<Progress<Drive>> {
     let ctx = &means.ctx;
     let Some(run) = Run::load(&ctx.store, attempt.workspace, job.run).await? else { return Ok(Progress::Done) };
     if run.state.has_ended() {
@@ -104,6 +109,9 @@ async fn drive(means: Means, attempt: Attempt, job: Drive) -> Result<Progress<Dr
                 driver.pen.record([Fact::Staked(inquiry.quote.likely())]);
             }
             driver.pen.record(intent);
+            if effect == Effect::Finish && driver.pen.run.state.project.is_some() {
+                reservation = Box::pin(means.bench.lock().await.put_away(ctx, &driver.pen.run)).await?;
+            }
             if matches!(effect, Effect::Nothing | Effect::GatherContext | Effect::RuleOnCalls) {
                 driver.pen.record(means.perform(&driver.pen.run, &effect).await?);
                 continue;
@@ -211,8 +219,8 @@ impl Driver<'_> {
         Ok(Payment::Refused)
     }
 
-    /// Fails if another worker has taken the run: this one is then stale, and must stop. A reservation holds only for
-    /// the books as they were read, so a step that has one is tried once and then decided again.
+    /// Fails if another worker has taken the run: this one is then stale, and must stop. A reservation of money, or
+    /// the saving of a project, holds only for what was read, so a step that has one is tried once and then decided again.
     async fn save(&mut self, reservation: Option<Commit>) -> Result<Saved> {
         let (ctx, pen, is_retry) = (self.ctx, &self.pen, AtomicBool::new(false));
         let attempt = || async {

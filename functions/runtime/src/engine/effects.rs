@@ -4,6 +4,7 @@ use std::sync::{Arc, atomic::AtomicU64};
 
 use anyhow::anyhow;
 use futures::future::try_join_all;
+use tokio::sync::Mutex;
 use trama_channels::env::Redactor;
 use trama_shared::{Ctx, Result, models::ModelName};
 
@@ -13,7 +14,9 @@ use super::{
     fail,
 };
 use crate::{
-    Toolbox, history, hosted,
+    Toolbox,
+    coding::Bench,
+    history, hosted,
     model::{self, Quote, Request, ToolDefinition, Turn},
 };
 
@@ -21,6 +24,7 @@ pub(super) struct Means {
     pub ctx: Ctx,
     pub tools: Toolbox,
     pub audience: Option<Arc<Audience>>,
+    pub bench: Mutex<Bench>,
 }
 
 impl Means {
@@ -32,7 +36,8 @@ impl Means {
             Effect::Think(_) | Effect::CallModel => Err(anyhow!("a model was to be called without a quote").into()),
             Effect::CallTools => {
                 let running = run.state.calls.in_phase(CallPhase::Running);
-                try_join_all(running.map(|(number, _)| self.tools.call(&self.ctx, run, number))).await
+                let calls = running.map(|(number, _)| self.tools.call(&self.ctx, run, number, &self.bench));
+                Ok(try_join_all(calls).await?.concat())
             }
         }
     }
@@ -54,7 +59,7 @@ impl Means {
         if let Some(failure) = obstacle {
             return Ok(fail(state, failure).facts);
         }
-        let unruled = state.calls.in_phase(CallPhase::Unruled);
+        let unruled = state.calls.due_for_ruling();
         Ok(unruled
             .flat_map(|(number, invocation)| calls::rule(state, number, judge.terms(&invocation.call), now))
             .collect())

@@ -12,6 +12,7 @@ use super::{
     reviews::{Request, Verdict},
 };
 use crate::{
+    coding::ProjectFact,
     external::Batch,
     fsm::ProcessFact,
     hosted::Plan,
@@ -92,7 +93,8 @@ pub enum Fact {
 
     Flow(FlowFact),
     Process(ProcessFact),
-    /// These two are an external agent's own word.
+    Project(ProjectFact),
+    /// These two are the word of an external agent, a harness or a sandbox.
     Reported(Batch),
     Answered(String),
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use trama_shared::{Commit, Ctx, Result, doorbell::Topic, log::Head};
 
 use super::{Fact, Run, Step, Task, ledger, listing::List, purse, steer::Alarm};
-use crate::{fsm::ProcessFact, history, hosted, usage};
+use crate::{coding, fsm::ProcessFact, history, hosted, usage};
 
 pub struct Pen {
     /// Its state already includes the unsaved facts.
@@ -54,6 +54,9 @@ impl Pen {
                 release
             )?;
             <[Commit; 4]>::from(parts).into_iter().for_each(|part| commit.merge(part));
+        }
+        if state.has_ended() {
+            coding::release(ctx, run, &mut commit);
         }
         if let Some(summons) = state.spec.summons() {
             commit.merge(Box::pin(hosted::show(ctx, run, summons, &self.shown)).await?);

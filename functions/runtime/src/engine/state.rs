@@ -11,6 +11,7 @@ use super::{
     reviews::{Limit, Reviews, Status, Subject},
 };
 use crate::{
+    coding::Draft,
     external::Amount,
     fsm::Position,
     hosted::Plan,
@@ -46,6 +47,7 @@ pub struct State {
     pub flow: Progress,
     pub position: Position,
     pub reported: Amount,
+    pub project: Option<Draft>,
     pub is_parked: bool,
     /// It has waited for a person, and has not yet resumed.
     pub is_suspended: bool,
@@ -79,6 +81,7 @@ impl State {
             flow: Progress::of(&spec),
             position: Position::of(&spec),
             reported: Amount::default(),
+            project: None,
             is_parked: false,
             is_suspended: false,
             round: 0,
@@ -147,6 +150,7 @@ impl State {
                 (self.phase, self.fruitless_leases) = (Phase::Ready, 0);
             }
             Fact::Process(fact) => self.position.apply(fact),
+            Fact::Project(fact) => Draft::apply(&mut self.project, fact),
             Fact::Reported(batch) => self.reported = batch.so_far,
             Fact::Answered(text) => self.reply = Some(Reply { text: text.clone(), ..Reply::default() }),
             Fact::Completed => self.end(Phase::Completed),

@@ -78,15 +78,9 @@ impl Adapter {
         }
     }
 
-    fn add(&mut self, r#type: &str, mut payload: Value) {
+    fn add(&mut self, r#type: &'static str, mut payload: Value) {
         payload.as_object_mut().into_iter().flatten().for_each(|(_, field)| *field = brief(field));
-        let summary = ["toolId", "path"].iter().find_map(|field| Some(payload[field].as_str()?.to_owned()));
-        self.events.extend(r#type.to_owned().try_into().map(|r#type| Report {
-            r#type,
-            version: None,
-            summary,
-            payload,
-        }));
+        self.events.push(Report::new(r#type, payload));
     }
 
     fn say(&mut self, text: &Value) {

@@ -12,13 +12,14 @@ use trama_shared::{
 };
 
 /// Where the engine has the same event, it has the same name and fields.
-pub const KNOWN_TYPES: [&str; 11] = [
+pub const KNOWN_TYPES: [&str; 12] = [
     "model.call.completed",
     "tool.call.requested",
     "tool.call.completed",
     "tool.call.failed",
     "file.changed",
     "check.completed",
+    "workspace.opened",
     "usage.recorded",
     "child.started",
     "child.completed",
@@ -59,6 +60,19 @@ pub struct Report {
     pub payload: Value,
 }
 
+impl Report {
+    /// One of the known types.
+    pub fn new(r#type: &'static str, payload: Value) -> Self {
+        let summary = ["toolId", "path", "command"].iter().find_map(|field| Some(payload[field].as_str()?.to_owned()));
+        Self {
+            r#type: r#type.to_owned().try_into().expect("a type is one short line"),
+            version: None,
+            summary,
+            payload,
+        }
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Reported {
     pub r#type: String,
@@ -82,7 +96,6 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Past a run's bytes its payloads are withheld. Past its events, one says so and the rest are dropped.
     pub fn new(reports: Vec<Report>, so_far: Amount, redactor: &Redactor) -> Result<Self> {
         if reports.len() > MAX_PER_REPORT {
             return Err(Error::invalid_field("events", format!("must hold at most {MAX_PER_REPORT}")));
@@ -93,12 +106,17 @@ impl Batch {
                 "may not have a type that begins with `run.`, `human.` or `events.`",
             ));
         }
+        Ok(Self::of_any_size(reports, so_far, redactor))
+    }
+
+    /// Past a run's bytes its payloads are withheld. Past its events, one says so and the rest are dropped.
+    pub fn of_any_size(reports: Vec<Report>, so_far: Amount, redactor: &Redactor) -> Self {
         let mut batch = Self { events: Vec::new(), so_far };
         reports
             .into_iter()
             .take(MOST.events.saturating_sub(so_far.events))
             .for_each(|report| batch.add(report, redactor));
-        Ok(batch)
+        batch
     }
 
     fn add(&mut self, Report { r#type, version, summary, payload }: Report, redactor: &Redactor) {

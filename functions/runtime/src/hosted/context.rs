@@ -74,6 +74,9 @@ pub async fn context(ctx: &Context, run: &Run, answer: &Answer) -> Result<Result
     if spec.tools.iter().any(|tool| tool == DELEGATE) {
         let _ = write!(system, " You can delegate to: {}.", colleagues(ctx, &entered, &agent).await?);
     }
+    if let Some(setup) = &answer.coding {
+        let _ = write!(system, "\n{}", setup.briefing(ctx, workspace, place.room).await?);
+    }
     if let Some(instructions) = instructions {
         let _ = write!(system, "\n\n{instructions}");
     }

@@ -24,6 +24,7 @@ pub use summon::{engage, handler as summons_handler, launch_with_card};
 pub use thread::{Shown, show};
 
 use crate::{
+    coding,
     engine::{Failure, Run},
     skills::Skill,
 };
@@ -33,6 +34,14 @@ pub struct Answer {
     pub summons: Summons,
     /// The agent's own and its skills', or why they cannot be had.
     instructions: Result<Option<String>, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coding: Option<coding::Setup>,
+}
+
+impl Answer {
+    pub fn has_a_harness(&self) -> bool {
+        self.coding.as_ref().is_some_and(|setup| setup.harness.is_some())
+    }
 }
 
 /// The agent and the room of the summons, for as long as the one is in the other and that is not archived.

@@ -28,6 +28,7 @@ use super::{
 use crate::{
     Toolbox,
     briefing::{Briefing, SkillRef},
+    coding,
     engine::{Task, ledger},
     external,
     sessions::Submission,
@@ -80,9 +81,12 @@ pub async fn engage(
     (spec.proof, spec.agent) = (Some(Proof::of_hosted_run(workspace, run, &summons)), Some(agent.id));
     spec.model = profile.model.or_else(|| ctx.settings.models.default_for(&settings).cloned());
     spec.tools = profile.tools.unwrap_or_else(|| tools.usual_for_agents());
+    spec.tools.retain(|tool| tool != coding::tools::CODING_AGENT);
+    spec.tools.extend(profile.harness.map(|_| coding::tools::CODING_AGENT.into()));
     if is_shut_in {
         tools.keep_to_the_room(&mut spec.tools);
     }
+    let coding = coding::Setup::of(ctx, (workspace, room.id), settings.features, profile.harness, spec).await?;
     let skills = Vec::from_iter(
         profile.skills.into_iter().filter_map(|id| Some(SkillRef { id: id.try_into().ok()?, version: None })),
     );
@@ -91,9 +95,12 @@ pub async fn engage(
     let instructions =
         match briefing.system_prompt(ctx, workspace, spec, profile.instructions.into_iter().collect()).await {
             Err(error) if error.is_transient() => return Err(error),
+            _ if profile.harness.is_some() && (coding.is_none() || !ctx.settings.sandbox.network.is_on()) => {
+                Err("My harness needs Zero to one, a sandbox with a network, and a room without guests.".into())
+            }
             instructions => instructions.map_err(|error| error.message),
         };
-    spec.task = Task::Answer(Answer { summons, instructions });
+    spec.task = Task::Answer(Answer { summons, instructions, coding });
     Ok(Some(submission))
 }
 

@@ -23,6 +23,7 @@ use trama_shared::{
 
 use super::{agent_in_room, gather::Gather};
 use crate::{
+    coding::tools::OPEN_PULL_REQUEST,
     engine::{Phase, Run, State, calls::CallPhase, reviews::Status},
     views::Part,
 };
@@ -30,6 +31,7 @@ use crate::{
 pub const QUEUED: &str = "Waiting for its turn in this thread…";
 pub const WORKING: &str = "Working…";
 const MAX_SHOWN_INPUT: usize = 30_000;
+const MAX_SHOWN_PATHS: usize = 4000;
 
 /// As much of a run's state as its thread depends on.
 #[derive(PartialEq)]
@@ -172,11 +174,22 @@ fn approval(run: &Run, number: usize) -> (String, Card) {
         Status::Pending => format!("{}. Decide with `trama approve {task_id}`", review.request.reason),
         _ => format!("This request was {status}"),
     };
-    let subject = match call {
+    let mut subject = match call {
         Some(call) if fits => format!("`{}` with:\n\n    {shown}", call.name),
         Some(call) => format!("`{}`, with an input that is too long to show here.", call.name),
         None => String::new(),
     };
+    if let Some(draft) = run.state.project.as_ref().filter(|_| call.is_some_and(|call| call.name == OPEN_PULL_REQUEST))
+    {
+        let paths = clip(
+            &Vec::from_iter(draft.changed.iter().map(|path| path.escape_debug().to_string())).join("\n    "),
+            MAX_SHOWN_PATHS,
+        );
+        subject += &format!(
+            "\n\nIt pushes all that is on this thread's branch. This run has changed:\n\n    {}",
+            if paths.is_empty() { "nothing" } else { &paths }
+        );
+    }
     let card = ApprovalCard {
         task_id,
         subject_hash: review.request.hash.clone(),

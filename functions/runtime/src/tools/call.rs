@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use anyhow::anyhow;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::Mutex,
+    time::{sleep, timeout},
+};
 use trama_channels::env::Redactor;
 use trama_shared::{
     Ctx, Error, Kind, Result, http::request::MAX_BODY_BYTES, input::clip, operation::Call, secrets::redact,
@@ -11,6 +14,7 @@ use trama_shared::{
 
 use super::{Reach, Source, Tool, Toolbox};
 use crate::{
+    coding::Bench,
     engine::{Fact, Failure, Run, Task, calls::MAX_SHOWN_OUTPUT},
     hosted, mcp,
 };
@@ -19,45 +23,53 @@ const FIRST_PAUSE: Duration = Duration::from_millis(200);
 
 impl Toolbox {
     /// An error is Trama's own, such as the store's, and is worth another attempt at the whole job.
-    pub(crate) async fn call(&self, ctx: &Ctx, run: &Run, number: usize) -> Result<Fact> {
+    pub(crate) async fn call(&self, ctx: &Ctx, run: &Run, number: usize, bench: &Mutex<Bench>) -> Result<Vec<Fact>> {
         let invocation = &run.state.calls.all[number];
         let terms = invocation.terms.as_ref().ok_or_else(|| anyhow!("a call has no terms"))?;
         let tools = self.covering(ctx, run.workspace, std::slice::from_ref(&invocation.call.name)).await?;
         let tool = match tools.find(ctx, &invocation.call.name) {
             Ok(tool) => tool,
-            Err(error) => return Ok(Fact::CallEnded { call: number, outcome: Err(failure(&error)), tries: 1 }),
+            Err(error) => return Ok(vec![Fact::CallEnded { call: number, outcome: Err(failure(&error)), tries: 1 }]),
         };
-        if tool.reach == Reach::Outside {
+        if matches!(tool.reach, Reach::Outside | Reach::Sandbox) {
             ctx.store.settle().await?;
         }
-        let mut tries = 0;
-        loop {
+        let (mut tries, mut facts) = (0, Vec::new());
+        let last = loop {
             tries += 1;
-            let ended = |outcome| Ok(Fact::CallEnded { call: number, outcome, tries });
-            let failure = match timeout(Duration::from_millis(terms.timeout_millis), try_once(ctx, run, tool, number))
-                .await
-            {
+            let ended = |outcome| Fact::CallEnded { call: number, outcome, tries };
+            let mut outcome =
+                timeout(Duration::from_millis(terms.timeout_millis), try_once(ctx, run, tool, number)).await;
+            // That has only admitted it. The sandbox keeps the time itself, and tells what a stopped command printed.
+            if let (Reach::Sandbox, Ok(Ok(_))) = (tool.reach, &outcome) {
+                let (found, output) = Box::pin(bench.lock().await.call(ctx, run, invocation)).await?;
+                facts.extend(found);
+                outcome = Ok(output);
+            }
+            let failure = match outcome {
                 Ok(Ok(plan)) if tool.name() == hosted::DELEGATE => {
                     let plan: hosted::Plan = serde_json::from_str(&plan).map_err(Error::internal)?;
-                    return Ok(Fact::Delegated(number, plan.resumed(ctx, run, number).await?));
+                    break Fact::Delegated(number, plan.resumed(ctx, run, number).await?);
                 }
-                Ok(Ok(output)) => return ended(Ok(output)),
+                Ok(Ok(output)) => break ended(Ok(output)),
                 Ok(Err(error)) if error.code == Some(mcp::INTERRUPTED) && !terms.is_repeatable => {
-                    return Ok(Fact::CallLost(number));
+                    break Fact::CallLost(number);
                 }
                 Ok(Err(error)) if error.kind == Kind::Upstream => failure(&error),
                 Ok(Err(error)) if error.is_transient() => return Err(error),
-                Ok(Err(error)) => return ended(Err(failure(&error))),
-                Err(_) if !terms.is_repeatable => return Ok(Fact::CallLost(number)),
+                Ok(Err(error)) => break ended(Err(failure(&error))),
+                Err(_) if !terms.is_repeatable => break Fact::CallLost(number),
                 Err(_) => {
                     Failure::new("TOOL_TIMEOUT", format!("The tool did not finish within {} ms", terms.timeout_millis))
                 }
             };
             if tries >= terms.max_attempts {
-                return ended(Err(failure));
+                break ended(Err(failure));
             }
             sleep(FIRST_PAUSE * 2u32.pow(tries - 1)).await;
-        }
+        };
+        facts.push(last);
+        Ok(facts)
     }
 }
 

@@ -70,8 +70,8 @@ pub struct SourceRef {
     capability_id: String,
 }
 
-fn describe(tool: &Tool, policies: &Policies) -> ToolDescriptor {
-    let (policy, nature, (schema, revision)) = (policies.of(tool), tool.nature(None), tool.definition().clone());
+fn describe(ctx: &Ctx, tool: &Tool, policies: &Policies) -> ToolDescriptor {
+    let (policy, nature, (schema, revision)) = (policies.of(tool), tool.nature(ctx, None), tool.definition().clone());
     let (gate, max_attempts) = (policy.gate(tool, nature), policy.max_attempts(tool, nature));
     let on_timeout = match (nature.is_repeatable, max_attempts) {
         (false, _) => OnTimeout::HumanReview,
@@ -97,7 +97,7 @@ fn describe(tool: &Tool, policies: &Policies) -> ToolDescriptor {
         },
         denied: policy.approval == Approval::Denied,
         policy: policy.view(),
-        timeout_policy: TimeoutPolicy { timeout_ms: policy.timeout_millis(), on_timeout },
+        timeout_policy: TimeoutPolicy { timeout_ms: policy.timeout_millis(ctx, tool), on_timeout },
         retry_policy: RetryPolicy { max_attempts },
         human_approval_policy: HumanPolicy {
             required: gate.is_some(),
@@ -114,7 +114,7 @@ async fn policies(ctx: &Ctx, who: &Caller) -> Result<Policies> {
 
 pub async fn list(ctx: Ctx, who: Caller, _: Nothing, tools: Toolbox) -> Result<Vec<ToolDescriptor>> {
     let (policies, tools) = futures::try_join!(policies(&ctx, &who), tools.of(&ctx, &who))?;
-    Ok(tools.enabled(&ctx).map(|tool| describe(tool, &policies)).collect())
+    Ok(tools.enabled(&ctx).map(|tool| describe(&ctx, tool, &policies)).collect())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -130,6 +130,6 @@ async fn get(ctx: Ctx, who: Caller, input: ATool, tools: Toolbox) -> Result<Tool
             Source::Own(operation) => Some(operation.standalone_output_schema().into()),
             Source::Foreign(foreign) => foreign.capability.descriptor.get("outputSchema").cloned(),
         },
-        ..describe(tool, &policies(&ctx, &who).await?)
+        ..describe(&ctx, tool, &policies(&ctx, &who).await?)
     })
 }

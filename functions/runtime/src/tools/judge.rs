@@ -66,7 +66,7 @@ impl Judge<'_> {
         tool.authorize(who).map_err(|error| refused(error.code("TOOL_ACCESS_DENIED")))?;
         let input =
             call.input().ok_or_else(|| refuse("TOOL_EXECUTION_ERROR", "The arguments are not a JSON object"))?;
-        let (policy, nature) = (policies.for_run(tool, self.spec), tool.nature(Some(&input)));
+        let (policy, nature) = (policies.for_run(tool, self.spec), tool.nature(self.ctx, Some(&input)));
         // Nobody is asked to approve a call that could not be made.
         tool.validate(input).map_err(refused)?;
         if policy.approval == Approval::Denied {
@@ -81,7 +81,7 @@ impl Judge<'_> {
             is_repeatable: nature.is_repeatable,
             // A hosted agent reads only what every full member of its room can.
             is_personal: tool.reach == Reach::Workspace && self.spec.summons().is_none(),
-            timeout_millis: policy.timeout_millis().into(),
+            timeout_millis: policy.timeout_millis(self.ctx, tool).into(),
             max_attempts: policy.max_attempts(tool, nature),
             gate: policy.gate(tool, nature),
         })

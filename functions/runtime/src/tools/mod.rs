@@ -19,7 +19,7 @@ use trama_shared::{
     store::Row,
 };
 
-use crate::{hosted, mcp::Catalogue, model::ToolDefinition};
+use crate::{coding, hosted, mcp::Catalogue, model::ToolDefinition};
 use tool::{Nature, Reach, Source, Tool};
 
 pub fn operations(tools: &Toolbox) -> Vec<Operation> {
@@ -44,7 +44,11 @@ impl Toolbox {
     pub(crate) fn new(operations: Vec<Arc<Operation>>) -> Self {
         let of_workspace = operations.into_iter().filter(|operation| operation.is_agent_tool);
         let own = of_workspace.map(|operation| Tool::new(operation, Reach::Workspace)).chain(builtin::tools());
-        Self { own: own.collect(), foreign: Arc::default() }
+        let in_sandbox = coding::tools::operations().map(|operation| Tool {
+            is_enabled: |ctx| crate::sandbox::driver(ctx).is_ok(),
+            ..Tool::new(operation, Reach::Sandbox)
+        });
+        Self { own: own.chain(in_sandbox).collect(), foreign: Arc::default() }
     }
 
     fn with(&self, ctx: &Context, workspace: WorkspaceId, catalogue: Option<Row<Catalogue>>) -> Self {
@@ -98,10 +102,14 @@ impl Toolbox {
         names.iter().try_for_each(|name| self.find(ctx, name).map(drop))
     }
 
-    /// The workspace's own, but for posting and delegating: its answer is its one message.
+    /// The workspace's own, but for posting and delegating, since its answer is its one message; and the sandbox's.
     pub(crate) fn usual_for_agents(&self) -> Vec<String> {
         let of_workspace = self.own.iter().filter(|tool| tool.reach == Reach::Workspace).map(Tool::name);
-        of_workspace.filter(|name| !["post_message", hosted::DELEGATE].contains(name)).map(Into::into).collect()
+        of_workspace
+            .filter(|name| !["post_message", hosted::DELEGATE].contains(name))
+            .chain(coding::tools::USUAL)
+            .map(Into::into)
+            .collect()
     }
 
     /// Takes away those that a run which is shut in its room could not call.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trama_shared::{
-    Commit, Ctx, Error, Result,
+    Commit, Context, Ctx, Error, Result,
     ids::WorkspaceId,
     input::{Choice, Flag, Line},
     operation::{Change, Operation},
@@ -100,13 +100,14 @@ impl Policy {
         Some(Gate { reason: reason.into(), needs_admin: self.approver == Approver::Admin, life_millis })
     }
 
-    pub fn timeout_millis(self) -> u32 {
-        self.timeout_millis.unwrap_or(USUAL_TIMEOUT_MILLIS)
+    pub(super) fn timeout_millis(self, ctx: &Context, tool: &Tool) -> u32 {
+        let of_sandbox = ctx.settings.sandbox.seconds as u32 * 1000;
+        self.timeout_millis.unwrap_or(if tool.reach == Reach::Sandbox { of_sandbox } else { USUAL_TIMEOUT_MILLIS })
     }
 
     pub(super) fn max_attempts(self, tool: &Tool, nature: Nature) -> u32 {
         if nature.is_repeatable {
-            self.max_attempts.unwrap_or(if tool.reach == Reach::Outside { 2 } else { 1 })
+            self.max_attempts.unwrap_or(if matches!(tool.reach, Reach::Outside | Reach::Sandbox) { 2 } else { 1 })
         } else {
             1
         }

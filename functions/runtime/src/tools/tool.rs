@@ -14,7 +14,7 @@ use trama_shared::{
     secrets::tagged_hash,
 };
 
-use crate::{engine::calls::SideEffect, mcp::Foreign};
+use crate::{coding, engine::calls::SideEffect, mcp::Foreign};
 
 /// What a call can do to the world.
 #[derive(Clone, Copy)]
@@ -28,6 +28,8 @@ pub enum Reach {
     /// It only computes.
     Nowhere,
     Workspace,
+    /// The run's own copy of its room's project.
+    Sandbox,
     Outside,
 }
 
@@ -81,10 +83,14 @@ impl Tool {
     }
 
     /// A workspace's operation is repeatable because its receipt answers for it.
-    pub fn nature(&self, input: Option<&Map<String, Value>>) -> Nature {
+    pub fn nature(&self, ctx: &Context, input: Option<&Map<String, Value>>) -> Nature {
         let level = match (&self.source, self.reach) {
             (Source::Foreign(foreign), _) => {
                 return Nature { level: foreign.level(), is_repeatable: foreign.level() <= SideEffect::Read };
+            }
+            (_, Reach::Sandbox) => {
+                let level = coding::tools::side_effect(ctx, self.name());
+                return Nature { level, is_repeatable: level <= SideEffect::Write };
             }
             // So that it is made by itself, in its turn.
             _ if self.name() == crate::hosted::DELEGATE => SideEffect::Write,

@@ -106,6 +106,7 @@ pub fn of(run: RunId, fact: &Fact, before: &State) -> Events {
         | Fact::Answered(_)
         | Fact::Reserved(_)
         | Fact::Staked(_)
+        | Fact::Project(_)
         | Fact::Forfeited(_) => Vec::new(),
         Fact::ReviewRequested(request) => {
             let task = Part { run, number: before.reviews.all.len() };

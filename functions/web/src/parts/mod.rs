@@ -39,7 +39,9 @@ pub fn badge(status: impl Serialize) -> Markup {
     let status = json!(status);
     let status = status.as_str().unwrap_or_default();
     let tone = match status {
-        "completed" | "approved" | "accepted" | "done" | "connected" | "merged" | "on" => "good",
+        "completed" | "approved" | "accepted" | "done" | "connected" | "merged" | "published" | "ready" | "on" => {
+            "good"
+        }
         "failed" | "rejected" | "quarantined" | "removed" | "error" => "bad",
         "waiting_human" | "pending" | "changes" | "changed" | "in_review" | "new" => "wary",
         "running" | "in_progress" | "open" => "busy",

@@ -122,6 +122,7 @@ pub async fn page(view: Arc<View>) -> Result<Page> {
     };
     let actions = html! {
         (tab("pins", "pin", "Pinned messages"))
+        @if view.who.workspace.features.zero_to_one { (tab("apps", "app", "Apps")) }
         (tab("members", "people", "Members"))
         @if !room.id.is_dm() { (tab("about", "settings", "About this room")) }
     };

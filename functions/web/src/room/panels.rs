@@ -7,6 +7,7 @@ use trama_shared::{
     Result,
     ids::MessageId,
     records::{rooms::Visibility, workspace::MemberKind},
+    time::Time,
 };
 
 use super::{
@@ -15,7 +16,7 @@ use super::{
 };
 use crate::{
     model::{Member, Message, Room},
-    parts::{act, avatar, badge, check, empty, field, hinted, icon, opener, section, select},
+    parts::{act, avatar, badge, check, empty, field, hinted, icon, opener, section, select, time},
     settings::agents,
     view::View,
 };
@@ -26,6 +27,7 @@ pub async fn draw(stream: &Stream<'_>, thread_id: Option<MessageId>) -> Result<M
     let (title, body) = match (thread_id, view.param("members").map(|_| "members").or(view.param("panel"))) {
         (Some(id), _) => ("Thread", thread(stream, id.place().root().id()).await?),
         (_, Some("pins")) => ("Pinned", scrolling(pins(view, room).await?)),
+        (_, Some("apps")) => ("Apps", scrolling(crate::apps::of_room(view, room.id).await?)),
         (_, Some("members")) => ("Members", scrolling(members(view, room).await?)),
         (_, Some("about")) if !room.id.is_dm() => ("About", scrolling(about(view, room).await?)),
         _ => return Ok(html! {}),
@@ -125,7 +127,8 @@ async fn members(view: &View, room: &Room) -> Result<Markup> {
 }
 
 async fn about(view: &View, room: &Room) -> Result<Markup> {
-    let (id, links) = (json!({"channelId": room.id}), links(view, room).await?);
+    let (id, (links, project)) =
+        (json!({"channelId": room.id}), futures::try_join!(links(view, room), project(view, room))?);
     let visibility = if room.visibility == Visibility::Private { "private" } else { "public" };
     let fields = html! {
         (field("Name", html! { input name="name" required value=(room.name); }))
@@ -150,6 +153,7 @@ async fn about(view: &View, room: &Room) -> Result<Markup> {
             p { (room.topic.as_deref().unwrap_or("This room has no topic.")) }
         }
         (section("Links", "", links))
+        (project)
         @if !view.is_guest() {
             (section("Agents here", "", html! {
                 .buttons {
@@ -175,6 +179,26 @@ async fn about(view: &View, room: &Room) -> Result<Markup> {
             } }))
         }
     })
+}
+
+async fn project(view: &View, room: &Room) -> Result<Markup> {
+    #[derive(Deserialize)]
+    struct Project {
+        status: String,
+        saved_at: Option<Time>,
+    }
+    if view.is_guest() || !view.who.workspace.features.warm_workspaces {
+        return Ok(html! {});
+    }
+    let id = json!({"channelId": room.id});
+    let Project { status, saved_at } = view.read("get_channel_workspace", id.clone()).await?;
+    let body = html! {
+        p { (badge(&status)) " " @if let Some(at) = saved_at { "Saved " (time(at)) } @else { "Nothing is saved yet." } }
+        @if status == "ready" && view.may("rebuild_channel_workspace") {
+            (act("rebuild_channel_workspace", id).asking("Have the next run install everything afresh?").button("Rebuild"))
+        }
+    };
+    Ok(section("Warm workspace", "", body))
 }
 
 async fn links(view: &View, room: &Room) -> Result<Markup> {

@@ -24,6 +24,7 @@ struct Agent {
     archived: bool,
     instructions: Option<String>,
     model: Option<String>,
+    harness: Option<String>,
     tools: Option<Vec<String>>,
     skills: Vec<String>,
     budget: Budget,
@@ -103,6 +104,7 @@ async fn equipment(view: &View, agent: &Agent) -> Result<Markup> {
     let held = agent.tools.clone().unwrap_or_default();
     let (mut tools, skills) = (ids(&tools, &held), ids(&skills, &agent.skills));
     tools.insert("delegate".into());
+    tools.remove("coding_agent");
     Ok(html! {
         (field("Instructions", html! {
             textarea name="instructions" rows="6" data-blank="null" {
@@ -113,6 +115,14 @@ async fn equipment(view: &View, agent: &Agent) -> Result<Markup> {
             (hinted("Model", "As provider/name. Empty means the workspace's.", html! {
                 input name="model" data-blank="null" value=[&agent.model];
             }))
+            @if view.who.workspace.features.zero_to_one {
+                @let harnesses = [("", "Trama's own"), ("claude", "Claude Code"), ("codex", "Codex")];
+                (hinted(
+                    "Harness",
+                    "Claude Code and Codex take their key from the room's environment, and are outside its budgets.",
+                    select("harness", None, agent.harness.as_deref().unwrap_or_default(), harnesses),
+                ))
+            }
         }
         (field(
             "Tools",

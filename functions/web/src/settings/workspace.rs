@@ -25,7 +25,17 @@ pub async fn draw(view: &View) -> Result<Markup> {
             None,
             workspace.features.zero_to_one,
             "Zero to one",
-            "Lets admins give rooms an environment.",
+            &match trama_runtime::sandbox::driver(&view.app.ctx) {
+                Ok(_) => "Hosted agents can run commands and build apps in a sandbox, with each room's environment.".into(),
+                Err(reason) => format!("Rooms can have an environment, but agents have no sandbox. {reason}."),
+            },
+        ))
+        (check(
+            "features.warmWorkspaces",
+            None,
+            workspace.features.warm_workspaces,
+            "Warm workspaces",
+            "A room's files and installed dependencies stay from one run to the next.",
         ))
     };
     let name = field("Name", html! { input name="name" required; });

@@ -57,7 +57,7 @@ pub async fn write(store: &Store, workspace: &Workspace, path: &Path) -> anyhow:
             break;
         }
     }
-    let files = store.file_names(workspace.id).await?;
+    let files = store.file_names(workspace.id, "").await?;
     let (progress, mut items) = (progress_bar(addresses.len() + files.len()), 0);
     zip.start_file(ITEMS, options)?;
     for batch in addresses.chunks(ITEMS_AT_ONCE) {

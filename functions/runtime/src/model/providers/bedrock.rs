@@ -1,16 +1,9 @@
 //! Amazon Bedrock's ConverseStream, signed with the process's own role.
 
-use std::time::SystemTime;
-
-use aws_credential_types::Credentials;
-use aws_sigv4::{
-    http_request::{SignableBody, SignableRequest, SigningSettings, sign},
-    sign::v4::SigningParams,
-};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Client, RequestBuilder};
+use reqwest::{Client, Method, RequestBuilder};
 use serde_json::{Value, json};
-use trama_shared::models::{ModelName, Provider, Providers};
+use trama_shared::models::{AwsIdentity, ModelName, Provider, Providers};
 
 use super::{Prompt, body, function_name, tool_list};
 use crate::model::{ToolCall, Turn, draft::Draft, transport::Trouble};
@@ -21,21 +14,21 @@ pub fn is_claude(model: &ModelName) -> bool {
     model.provider == Provider::Bedrock && model.name.contains("anthropic.")
 }
 
-/// Its base URL, its region, and the credentials for it.
-async fn locate(all: &Providers) -> Result<(String, &str, Credentials), Trouble> {
+/// Its base URL, and an identity that has credentials.
+async fn locate(all: &Providers) -> Result<(String, &AwsIdentity), Trouble> {
     let missing = || {
         Trouble::Final(
             "There is no AWS region or there are no credentials for Bedrock; the operator should set them".into(),
         )
     };
     let aws = all.aws.as_ref().ok_or_else(missing)?;
-    let credentials = aws.credentials().await.map_err(|error| {
+    aws.credentials().await.map_err(|error| {
         tracing::warn!(error = format!("{error:#}"), "a model call failed");
         missing()
     })?;
     let url =
         all.bedrock_url.clone().unwrap_or_else(|| format!("https://bedrock-runtime.{}.amazonaws.com", aws.region));
-    Ok((url, &aws.region, credentials))
+    Ok((url, aws))
 }
 
 /// The runtime has no call that is free, so this shows only that there are credentials and that it answers.
@@ -44,18 +37,10 @@ pub async fn probe(client: &Client, all: &Providers) -> Result<RequestBuilder, T
 }
 
 pub async fn request(client: &Client, all: &Providers, prompt: &Prompt<'_>) -> Result<RequestBuilder, Trouble> {
-    let (base, region, credentials) = locate(all).await?;
+    let (base, aws) = locate(all).await?;
     let url = format!("{base}/model/{}/converse-stream", utf8_percent_encode(&prompt.model.name, IN_A_PATH));
-    let body = converse(prompt);
-    let sign = || {
-        let identity = credentials.into();
-        let params = SigningParams::builder().identity(&identity).region(region).name("bedrock");
-        let params = params.time(SystemTime::now()).settings(SigningSettings::default()).build()?.into();
-        let request = SignableRequest::new("POST", &url, std::iter::empty(), SignableBody::Bytes(body.as_bytes()))?;
-        anyhow::Ok(sign(request, &params)?.into_parts().0)
-    };
-    let signature = sign().map_err(|_| Trouble::Final("The request to Bedrock could not be signed".into()))?;
-    Ok(signature.headers().fold(client.post(&url), |request, (name, value)| request.header(name, value)).body(body))
+    let request = aws.request(client, "bedrock", Method::POST, &url, converse(prompt)).await;
+    request.map_err(|_| Trouble::Final("The request to Bedrock could not be signed".into()))
 }
 
 fn converse(prompt: &Prompt) -> String {
