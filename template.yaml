@@ -61,6 +61,11 @@ Parameters:
     Default: ""
     AllowedPattern: ^$|^s3://.+$
     Description: The s3:// address of the sandbox's image, as a zip file. Empty means that agents run no commands.
+  SandboxUse:
+    Type: String
+    Default: auto
+    AllowedValues: [auto, "on"]
+    Description: With on, outsiders' agents get sandboxes too, which no budget counts.
   SandboxBaseImageVersion:
     Type: String
     Default: "0"
@@ -89,6 +94,38 @@ Parameters:
     Default: invite
     AllowedValues: [invite, open]
     Description: Whether an account needs an invitation.
+  Founders:
+    Type: String
+    Default: ""
+    Description: The addresses of founders other than the first owner, with commas between.
+  Plans:
+    Type: String
+    Default: "off"
+    AllowedValues: ["on", "off"]
+    Description: Whether workspaces other than the founders' are held to plans.
+  FreeCredits: { Type: Number, Default: 100, MinValue: 0, Description: For one outsider each month. }
+  FreeCreditsInAll: { Type: Number, Default: 10000, MinValue: 0, Description: For all of them together. }
+  ProCredits: { Type: Number, Default: 2000, MinValue: 0, Description: For a seat each month. }
+  MaxCredits: { Type: Number, Default: 10000, MinValue: 0, Description: For a seat each month. }
+  PackCredits: { Type: Number, Default: 1000, MinValue: 0, Description: In one pack. }
+  OutreachFrom:
+    Type: String
+    Default: ""
+    AllowedPattern: ^$|^[^@ ]+@[^@ ]+$
+    Description: The verified sender of founders' e-mail. Empty means MailFrom.
+  OutreachReplyTo:
+    Type: String
+    Default: ""
+    AllowedPattern: ^$|^[^@ ]+@[^@ ]+$
+    Description: Where replies to it go. Empty means to the founder who wrote.
+  StripePrices:
+    Type: String
+    Default: ""
+    Description: What is for sale, as pro=PRICE,max=PRICE,pack=PRICE. Empty means nothing.
+  StripeSecret:
+    Type: String
+    Default: ""
+    Description: Name or ARN of a Secrets Manager secret whose JSON has Stripe's key and webhookSecret.
   RateLimit:
     Type: String
     Default: "on"
@@ -123,6 +160,8 @@ Conditions:
   HasSandbox: !Not [!Equals [!Ref SandboxCode, ""]]
   ServesApps: !And [!Not [!Equals [!Ref AppsDomain, ""]], !Not [!Equals [!Ref AppsCertificate, ""]]]
   SendsMail: !Not [!Equals [!Ref MailFrom, ""]]
+  HasOutreachSender: !Not [!Equals [!Ref OutreachFrom, ""]]
+  HasStripe: !Not [!Equals [!Ref StripeSecret, ""]]
   CapsLongPolls: !Not [!Equals [!Ref MaxLongPolls, "0"]]
 
 Mappings:
@@ -135,6 +174,7 @@ Mappings:
         - GET /.well-known/oauth-protected-resource
         - GET /.well-known/oauth-protected-resource/api/mcp
         - GET /api/v1/me
+        - POST /api/v1/stripe/events
     Channels:
       Keys:
         - ANY /api/v1/channels
@@ -178,7 +218,15 @@ Mappings:
         - GET /api/v1/ready
         - GET /ready
     Web:
-      Keys: [GET /, GET /login, GET /join, POST /session, "GET /assets/{file+}", "ANY /w/{page+}"]
+      Keys:
+        - GET /
+        - GET /login
+        - GET /join
+        - POST /session
+        - GET /assets/{file+}
+        - ANY /w/{page+}
+        - GET /admin/{page+}
+        - ANY /unsubscribe/{key}
     Mcp:
       Keys: [$default, GET /api/v1/docs/json, GET /api/v1/docs/openapi.json]
   ManagedByAws:
@@ -214,13 +262,23 @@ Globals:
         TRAMA_SKILL_SIGNERS: !Ref SkillSigners
         TRAMA_MONTHLY_CREDITS: !Ref MonthlyCredits
         GITHUB_API_URL: !Ref GitHubApiUrl
-        TRAMA_SANDBOX: "on" # SandboxCode is the choice
+        TRAMA_SANDBOX: !Ref SandboxUse
         TRAMA_SANDBOX_IMAGE: !If [HasSandbox, !GetAtt Sandbox.Outputs.ImageArn, ""]
         TRAMA_SANDBOX_EGRESS: !If [HasSandbox, !GetAtt Sandbox.Outputs.Egress, ""]
         TRAMA_SANDBOX_NETWORK: !Ref SandboxNetwork
         TRAMA_APPS_URL: !If [ServesApps, !Sub "https://${AppsDomain}", ""]
         TRAMA_MAIL_FROM: !Ref MailFrom
         TRAMA_REGISTRATION: !Ref Registration
+        TRAMA_FOUNDERS: !Ref Founders
+        TRAMA_PLANS: !Ref Plans
+        TRAMA_FREE_CREDITS: !Ref FreeCredits
+        TRAMA_FREE_CREDITS_IN_ALL: !Ref FreeCreditsInAll
+        TRAMA_PRO_CREDITS: !Ref ProCredits
+        TRAMA_MAX_CREDITS: !Ref MaxCredits
+        TRAMA_PACK_CREDITS: !Ref PackCredits
+        TRAMA_OUTREACH_FROM: !Ref OutreachFrom
+        TRAMA_OUTREACH_REPLY_TO: !Ref OutreachReplyTo
+        TRAMA_STRIPE_PRICES: !Ref StripePrices
         TRAMA_RATE_LIMIT: !Ref RateLimit
 
 Resources:
@@ -302,6 +360,7 @@ Resources:
       Environment:
         Variables:
           TRAMA_SETUP_TOKEN: !Sub "{{resolve:secretsmanager:${SetupToken}}}"
+          STRIPE_WEBHOOK_SECRET: !If [HasStripe, !Sub "{{resolve:secretsmanager:${StripeSecret}:SecretString:webhookSecret}}", ""]
 
   ChannelsFunction:
     Type: AWS::Serverless::Function
@@ -340,6 +399,9 @@ Resources:
     Properties:
       Role: !GetAtt McpRole.Arn
       LoggingConfig: { LogGroup: !Ref McpLogs }
+      Environment:
+        Variables:
+          STRIPE_SECRET_KEY: !If [HasStripe, !Sub "{{resolve:secretsmanager:${StripeSecret}:SecretString:key}}", ""]
 
   WebFunction:
     Type: AWS::Serverless::Function
@@ -347,6 +409,9 @@ Resources:
     Properties:
       Role: !GetAtt WebRole.Arn
       LoggingConfig: { LogGroup: !Ref WebLogs }
+      Environment:
+        Variables:
+          STRIPE_SECRET_KEY: !If [HasStripe, !Sub "{{resolve:secretsmanager:${StripeSecret}:SecretString:key}}", ""]
 
   WakeFunction:
     Type: AWS::Serverless::Function
@@ -400,6 +465,7 @@ Resources:
           OPENAI_API_KEY: !If [HasModelKey, !Sub "{{resolve:secretsmanager:${ModelKeySecret}}}", ""]
           ANTHROPIC_BASE_URL: !Ref AnthropicBaseUrl
           ANTHROPIC_API_KEY: !If [HasAnthropicKey, !Sub "{{resolve:secretsmanager:${AnthropicKeySecret}}}", ""]
+          TRAMA_SES_CONFIGURATION_SET: !If [SendsMail, !Ref MailSettings, ""]
       Events:
         Jobs:
           Type: SQS
@@ -418,6 +484,45 @@ Resources:
           Properties:
             Schedule: rate(1 minute)
             Input: '{"sweep":true}'
+
+  # ---- What SES says of each e-mail afterwards
+
+  MailSettings:
+    Type: AWS::SES::ConfigurationSet
+    Condition: SendsMail
+
+  MailEvents:
+    Type: AWS::SES::ConfigurationSetEventDestination
+    Condition: SendsMail
+    Properties:
+      ConfigurationSetName: !Ref MailSettings
+      EventDestination:
+        Enabled: true
+        MatchingEventTypes: [SEND, DELIVERY, BOUNCE, COMPLAINT]
+        EventBridgeDestination:
+          EventBusArn: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default
+
+  # Through the queue, so that a complaint which meets a failure is tried again.
+  MailRule:
+    Type: AWS::Events::Rule
+    Condition: SendsMail
+    Properties:
+      EventPattern: { source: [aws.ses], detail: { mail: { tags: { "ses:configuration-set": [!Ref MailSettings] } } } }
+      Targets: [{ Id: worker, Arn: !GetAtt JobsQueue.Arn }]
+
+  MailRulePermission:
+    Type: AWS::SQS::QueuePolicy
+    Condition: SendsMail
+    Properties:
+      Queues: [!Ref JobsQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: events.amazonaws.com }
+            Action: sqs:SendMessage
+            Resource: !GetAtt JobsQueue.Arn
+            Condition: { ArnEquals: { "aws:SourceArn": !GetAtt MailRule.Arn } }
 
   # ---- Permissions. A role starts with its own log group; each policy below names the roles that need more.
 
@@ -538,7 +643,9 @@ Resources:
           - Effect: Allow
             Action: ses:SendEmail
             Resource: "*"
-            Condition: { StringEqualsIfExists: { "ses:FromAddress": !Ref MailFrom } }
+            Condition:
+              StringEqualsIfExists:
+                "ses:FromAddress": [!Ref MailFrom, !If [HasOutreachSender, !Ref OutreachFrom, !Ref MailFrom]]
 
   # An inference profile needs the model too, in whichever region it sends a call to.
   CallBedrock:

@@ -2,6 +2,7 @@
 FROM public.ecr.aws/lambda/microvms:al2023-minimal
 RUN dnf install -y bash findutils gcc git gzip make nodejs npm python3 python3-pip shadow-utils tar && dnf clean all
 RUN useradd --uid 1000 --home-dir /work/home --no-create-home agent && install -d -o agent /work /work/home /work/project
+RUN git config --system user.name Trama && git config --system user.email agent@trama.invalid
 COPY bootstrap /usr/local/bin/trama-sandbox
 RUN chmod 755 /usr/local/bin/trama-sandbox
 USER agent

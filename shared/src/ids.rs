@@ -59,6 +59,11 @@ id! {
     LinkId,
     AutomationId,
     ArtifactId,
+    /// A founder's invitation. Ids sort by when they were made.
+    GiftId,
+    /// One e-mail from a founder, however often it is tried.
+    DeliveryId,
+    OrderId,
     /// A permanent conversation. Ids sort by when they were made.
     ConversationId,
     /// What the search index knows an author by.
@@ -140,14 +145,10 @@ impl RunId {
     }
 }
 
-impl ConversationId {
-    pub fn at(time: Time) -> Self {
-        let noise = random().into_bytes();
-        Self(
-            uuid::Builder::from_unix_timestamp_millis(time.millis() as u64, &std::array::from_fn(|i| noise[i + 6]))
-                .into_uuid(),
-        )
-    }
+/// A random id that sorts by its time.
+pub fn timed(time: Time) -> Uuid {
+    let noise = random().into_bytes();
+    uuid::Builder::from_unix_timestamp_millis(time.millis() as u64, &std::array::from_fn(|i| noise[i + 6])).into_uuid()
 }
 
 impl TaskId {

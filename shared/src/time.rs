@@ -52,6 +52,16 @@ impl Time {
         self.start_of_day() - DAY * (day as u32 - 1)
     }
 
+    /// The same day and time, or the month's last day where it has no such day.
+    pub fn plus_months(self, months: u32) -> Time {
+        let add = || {
+            let utc = jiff::tz::Offset::UTC;
+            let now = utc.to_datetime(jiff::Timestamp::from_millisecond(self.0)?);
+            utc.to_timestamp(now.checked_add(jiff::Span::new().try_months(months)?)?)
+        };
+        add().map_or(self, |later| Self(later.as_millisecond()))
+    }
+
     pub fn seconds(self) -> i64 {
         self.0.div_euclid(1000)
     }
@@ -129,6 +139,12 @@ impl Moment {
             return Err(Error::invalid_field("endDate", "must not be before startDate"));
         }
         Ok(start.clamp(Time(0), YEAR_9000)..end.clamp(Time(0), YEAR_9000))
+    }
+}
+
+impl From<Moment> for Time {
+    fn from(moment: Moment) -> Time {
+        moment.start
     }
 }
 

@@ -25,7 +25,7 @@ pub fn check(method: &str, path: &str, reply: &Reply) {
             || !reply.body.is_object()
             || reply.headers.contains_key("content-disposition"));
     if path == "/api/mcp"
-        || ["/oauth/", "/w/", "/session"].iter().any(|start| path.starts_with(start))
+        || ["/oauth/", "/w/", "/admin/", "/unsubscribe/", "/session"].iter().any(|start| path.starts_with(start))
         || method == "OPTIONS"
         || is_page
     {

@@ -59,6 +59,10 @@ pub fn github_signature(secret: &str, body: &str) -> String {
     format!("sha256={}", hex::encode(signature(secret.as_bytes(), body)))
 }
 
+pub fn stripe_signature(secret: &str, seconds: i64, body: &str) -> String {
+    format!("t={seconds},v1={}", hex::encode(signature(secret.as_bytes(), &format!("{seconds}.{body}"))))
+}
+
 /// Asks until there is an answer.
 pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
     let give_up = Instant::now() + PATIENCE;

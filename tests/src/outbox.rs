@@ -4,11 +4,23 @@ use trama_shared::mail::{Mail, Mailer};
 
 /// Keeps what would be sent.
 #[derive(Default)]
-pub struct Outbox(Mutex<Vec<Mail>>);
+pub struct Outbox {
+    sent: Mutex<Vec<Mail>>,
+    next_failure: Mutex<Option<anyhow::Error>>,
+}
 
 impl Outbox {
+    pub fn fail_once(&self, error: impl Into<anyhow::Error>) {
+        *self.next_failure.lock() = Some(error.into());
+    }
+
+    /// What founders have written to an address.
+    pub fn letters(&self, to: &str) -> Vec<Mail> {
+        self.sent.lock().iter().filter(|mail| mail.to == to && mail.personal.is_some()).cloned().collect()
+    }
+
     pub fn texts(&self, to: &str) -> Vec<String> {
-        self.0.lock().iter().filter(|mail| mail.to == to).map(|mail| mail.text.clone()).collect()
+        self.sent.lock().iter().filter(|mail| mail.to == to).map(|mail| mail.text.clone()).collect()
     }
 
     /// The tokens in the links of one kind, `reset` or `verify`, that were sent to an address.
@@ -16,14 +28,15 @@ impl Outbox {
         let token = |mail: &Mail| {
             Some(mail.text.split_once(&format!("/join#{kind}="))?.1.split_whitespace().next()?.to_owned())
         };
-        self.0.lock().iter().filter(|mail| mail.to == to).filter_map(token).collect()
+        self.sent.lock().iter().filter(|mail| mail.to == to).filter_map(token).collect()
     }
 }
 
 #[async_trait]
 impl Mailer for Outbox {
     async fn send(&self, mail: Mail) -> anyhow::Result<()> {
-        self.0.lock().push(mail);
+        self.next_failure.lock().take().map_or(Ok(()), Err)?;
+        self.sent.lock().push(mail);
         Ok(())
     }
 }

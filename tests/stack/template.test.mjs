@@ -155,10 +155,12 @@ test("keys are generated, and reach only the functions that need them, by refere
     assert.equal(secret.SecretString, undefined);
     assert.ok(secret.GenerateSecretString.PasswordLength >= 32);
   }
-  const withKey = resources({ ModelKeySecret: "model-key", AnthropicKeySecret: "other-key" });
+  const withKey = resources({ ModelKeySecret: "model-key", AnthropicKeySecret: "other-key", StripeSecret: "stripe" });
   for (const [variable, secret, holders] of /** @type {const} */ ([
     ["TRAMA_SECRET", "${SigningSecret}", FUNCTIONS],
     ["TRAMA_SETUP_TOKEN", "${SetupToken}", ["Auth"]],
+    ["STRIPE_SECRET_KEY", "stripe:SecretString:key", ["Mcp", "Web"]],
+    ["STRIPE_WEBHOOK_SECRET", "stripe:SecretString:webhookSecret", ["Auth"]],
     ["OPENAI_API_KEY", "model-key", ["Chat", "Status", "Worker"]],
     ["ANTHROPIC_API_KEY", "other-key", ["Chat", "Status", "Worker"]],
   ])) {
@@ -172,10 +174,11 @@ test("keys are generated, and reach only the functions that need them, by refere
 });
 
 test("only the worker may send e-mail, and only from the operator's address", () => {
-  const { Roles, PolicyDocument } = resources({ MailFrom: "trama@example.com" }).SendMail.Properties;
+  const { Roles, PolicyDocument } = resources({ MailFrom: "trama@example.com", OutreachFrom: "olga@example.com" })
+    .SendMail.Properties;
   assert.deepEqual(Roles, ["${WorkerRole}"]);
   assert.deepEqual(PolicyDocument.Statement[0].Condition, {
-    StringEqualsIfExists: { "ses:FromAddress": "trama@example.com" },
+    StringEqualsIfExists: { "ses:FromAddress": ["trama@example.com", "olga@example.com"] },
   });
 });
 

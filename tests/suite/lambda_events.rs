@@ -19,7 +19,7 @@ use trama_shared::{
 };
 use trama_tests::{App, Delivery, column, sdk_config, text};
 
-fn sample(name: &str) -> String {
+pub fn sample(name: &str) -> String {
     std::fs::read_to_string(format!("{}/../../events/{name}.json", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 

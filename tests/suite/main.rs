@@ -26,6 +26,7 @@ mod forks;
 mod fsms;
 mod guards;
 mod hosted;
+mod hosting;
 mod inbox;
 mod jobs;
 mod lambda_events;

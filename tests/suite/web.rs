@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use trama_shared::time::DAY;
 use trama_tests::{App, Client, OWNER_EMAIL, PASSWORD, Reply, model::Answer, text};
 
-struct Browser {
-    client: Client,
+pub struct Browser {
+    pub client: Client,
     base: String,
 }
 
@@ -19,12 +19,12 @@ async fn tokens(app: &App, email: &str) -> Value {
 }
 
 impl Browser {
-    async fn of(app: &App, email: &str) -> Self {
+    pub async fn of(app: &App, email: &str) -> Self {
         let begun = app.anonymous.with_header("x-csrf-token", "none").post("/session", tokens(app, email).await).await;
         assert!(begun.headers["set-cookie"].to_str().unwrap().contains("HttpOnly; SameSite=Lax"));
         Self {
             client: app.anonymous.with_header("cookie", cookies(&begun)),
-            base: format!("/w/{}", app.owner.workspace().await),
+            base: format!("/w/{}", app.anonymous.log_in(email).await.workspace().await),
         }
     }
 
@@ -32,11 +32,11 @@ impl Browser {
         self.client.get(&format!("{}{path}", self.base)).await
     }
 
-    async fn page(&self, path: &str) -> String {
+    pub async fn page(&self, path: &str) -> String {
         text(&self.get(path).await.ok())
     }
 
-    async fn post(&self, path: &str, input: Value) -> Reply {
+    pub async fn post(&self, path: &str, input: Value) -> Reply {
         let token =
             self.page("/inbox").await.split("data-csrf=\"").nth(1).unwrap().split('"').next().unwrap().to_owned();
         self.client.with_header("x-csrf-token", token).post(&format!("{}{path}", self.base), input).await

@@ -2,6 +2,7 @@
 
 mod account;
 mod credentials;
+mod hosting;
 mod oauth;
 mod whoami;
 mod workspace;
@@ -15,6 +16,7 @@ pub use account::{
     founder::{Welcome, prepare_first_owner, workspace as first_workspace},
     travellers::{Arrival, Traveller},
 };
+pub use hosting::MailEvent;
 pub use oauth::{ENDPOINTS as OAUTH_ENDPOINTS, challenge, pages, routes as oauth_routes};
 pub use workspace::{
     agents::operations as agent_operations, deletion::is_under_way as is_being_erased, imported::Author,
@@ -22,12 +24,24 @@ pub use workspace::{
 };
 
 pub fn operations() -> Vec<Arc<Operation>> {
-    let groups = [account::operations(), credentials::operations(), workspace::operations(), whoami::operations()];
+    let groups = [
+        account::operations(),
+        credentials::operations(),
+        workspace::operations(),
+        hosting::operations(),
+        whoami::operations(),
+    ];
     groups.into_iter().flatten().map(Arc::new).collect()
 }
 
-pub fn job_handlers(mailer: Arc<dyn Mailer>) -> [Handler; 3] {
-    [account::letters::handler(mailer.clone()), account::reminders::handler(mailer), workspace::deletion::handler()]
+pub fn job_handlers(mailer: Arc<dyn Mailer>) -> [Handler; 5] {
+    [
+        account::directory::handler(),
+        hosting::sending::handler(mailer.clone()),
+        account::letters::handler(mailer.clone()),
+        account::reminders::handler(mailer),
+        workspace::deletion::handler(),
+    ]
 }
 
 pub fn router(ctx: &Ctx) -> Router {

@@ -11,6 +11,7 @@ use trama_shared::{
     principal::Caller,
     records::{
         credentials::{Permission, Scope},
+        founder::Founder,
         workspace::Role,
     },
 };
@@ -25,7 +26,8 @@ pub fn operations() -> Vec<Operation> {
             list,
         )
         .action()
-        .mcp_tool_for_agents_too(),
+        .mcp_tool_for_agents_too()
+        .preload(|proof, _| Founder::evidence(proof.member).into()),
     ]
 }
 

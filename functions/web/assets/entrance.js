@@ -7,14 +7,29 @@ const token = () => location.hash.split("=")[1];
 /** @type {(path: string, body: object, headers?: Record<string, string>) => Promise<any>} */
 const api = (path, body, headers) => post(`/api/v1/${path}`, body, headers).then((answer) => answer.data ?? answer);
 
+/** @typedef {{ accessToken: string, refreshToken: string }} Tokens */
+
 /**
- * @param {{ accessToken: string, refreshToken: string }} tokens
+ * @param {Tokens} tokens
  * @param {string} path
  */
 async function enter({ accessToken, refreshToken }, path) {
   await post("/session", { accessToken, refreshToken });
   location.replace(path);
 }
+
+/**
+ * Gives the link's token to an action that names a workspace, and goes to a page of that one.
+ * @param {string} action
+ * @param {Tokens} tokens
+ * @param {string} page
+ */
+async function follow(action, tokens, page) {
+  const found = await api(`actions/${action}`, { token: token() }, { authorization: `Bearer ${tokens.accessToken}` });
+  return enter(tokens, `/w/${found.workspaceId}${page}`);
+}
+
+const openGift = (/** @type {Tokens} */ tokens) => follow("open_founder_gift", tokens, "/settings/budgets");
 
 /** @param {string} text */
 function finish(text) {
@@ -24,7 +39,7 @@ function finish(text) {
 }
 
 /** Only one of this site's own pages. */
-const wanted = () => /^\/w\/.*/.exec(new URLSearchParams(location.search).get("next") ?? "")?.[0] ?? "/";
+const wanted = () => /^\/(w|admin)\/.*/.exec(new URLSearchParams(location.search).get("next") ?? "")?.[0] ?? "/";
 
 /** @type {Record<string, (fields: object) => Promise<unknown>>} */
 const steps = {
@@ -32,15 +47,9 @@ const steps = {
   setup: async (fields) => enter(await api("auth/setup", { ...fields, token: token() }), "/?setup=1"),
   invite: async (fields) => enter(await api("auth/register", { ...fields, inviteToken: token() }), "/"),
   register: async (fields) => enter(await api("auth/register", fields), "/?setup=1"),
-  async accept(fields) {
-    const tokens = await api("auth/login", fields);
-    const joined = await api(
-      "actions/accept_invitation",
-      { token: token() },
-      { authorization: `Bearer ${tokens.accessToken}` },
-    );
-    return enter(tokens, `/w/${joined.workspaceId}`);
-  },
+  accept: (fields) => api("auth/login", fields).then((tokens) => follow("accept_invitation", tokens, "")),
+  gift: (fields) => api("auth/register", { ...fields, giftToken: token() }).then(openGift),
+  claim: (fields) => api("auth/login", fields).then(openGift),
   forgot: (fields) =>
     api("auth/forgot-password", fields).then(() => finish("If an account has that address, a link is on its way.")),
   reset: (fields) =>
@@ -56,8 +65,8 @@ function show(step) {
   one("form:not([hidden]) input")?.focus();
 }
 
-const follow = () => show(location.hash.slice(1).split("=")[0]);
-addEventListener("hashchange", follow);
+const showNamed = () => show(location.hash.slice(1).split("=")[0]);
+addEventListener("hashchange", showNamed);
 on("click", "[data-step]", ({ dataset }, event) => (event.preventDefault(), show(dataset.step)));
 on("submit", "form", async (form, event) => {
   event.preventDefault();
@@ -67,4 +76,4 @@ on("submit", "form", async (form, event) => {
   await steps[form.id.replace("step-", "")](fields).catch((error) => report(form, error));
   form.ariaBusy = null;
 });
-follow();
+showNamed();

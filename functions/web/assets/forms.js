@@ -57,6 +57,9 @@ function addFields(fields, input) {
   return input;
 }
 
+/** The 32 digits of a UUID. `crypto.randomUUID` is missing over plain HTTP. */
+const randomId = () => [...crypto.getRandomValues(new Uint8Array(32))].map((byte) => (byte % 16).toString(16)).join("");
+
 /** @type {WeakMap<HTMLElement, { text: string, key: string }>} What was last sent, while its outcome is unknown. */
 const unanswered = new WeakMap();
 
@@ -68,7 +71,7 @@ const unanswered = new WeakMap();
 export async function send(source, input) {
   const text = JSON.stringify(input);
   if (unanswered.get(source)?.text !== text)
-    unanswered.set(source, { text, key: crypto.getRandomValues(new Uint32Array(4)).join("-") });
+    unanswered.set(source, { text, key: randomId() });
   try {
     const output = await call(source.dataset.do ?? "", { ...input, requestId: unanswered.get(source)?.key });
     unanswered.delete(source);
@@ -120,7 +123,7 @@ async function conclude(source, output) {
   if (secrets.length > 0) {
     one("#secret-text")?.replaceChildren(secrets.join("\n"));
     open("secret");
-  } else if (then) return location.assign(filled(then, output));
+  } else if (then) return location.assign(then === "{url}" ? output.url : filled(then, output));
   const focused = source.contains(document.activeElement) ? document.activeElement?.ariaLabel : undefined;
   await Promise.all([redraw("main"), redraw("sidebar")]);
   // A task that has changed its column is a new element.

@@ -83,7 +83,10 @@ async fn answer(ctx: &Ctx, domain: &AppsDomain, label: &str, request: &Parts) ->
 async fn file(ctx: &Ctx, site: &Site, request: &Parts) -> Result<Response> {
     let path = percent_decode_str(request.uri.path().trim_start_matches('/')).decode_utf8_lossy();
     if !path.is_empty() && site.hash_at(&format!("{path}/index.html")).is_some() {
-        return Ok(Redirect::temporary(&format!("/{}/", request.uri.path().trim_matches(['/', '\\']))).into_response());
+        let query = request.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+        return Ok(
+            Redirect::temporary(&format!("/{}/{query}", request.uri.path().trim_matches(['/', '\\']))).into_response()
+        );
     }
     // A path that names no kind of file is one of a single-page app's own routes.
     let fallback = if path.rsplit('/').next().is_some_and(|name| name.contains('.')) { "" } else { "index.html" };

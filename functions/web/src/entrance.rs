@@ -99,6 +99,14 @@ fn entrance(ctx: &Context, title: &str) -> Response {
             (step("accept", "Sign in to join", "Join the workspace", credentials(), html! {
                 a data-step="invite" href="#" { "I need an account" }
             }))
+            (step("gift", "A gift for you", "Create my account", html! {
+                p { "Use the address that the gift was sent to." } (account())
+            }, html! {
+                a data-step="claim" href="#" { "I already have an account" }
+            }))
+            (step("claim", "Sign in for your gift", "Sign in", credentials(), html! {
+                a data-step="gift" href="#" { "I need an account" }
+            }))
             (step("register", "Create an account", "Create my account", account(), back()))
             (step("forgot", "Reset your password", "Send me a link", email(), back()))
             (step("reset", "Choose a new password", "Set my password", new_password("New password"), html! {
@@ -107,7 +115,7 @@ fn entrance(ctx: &Context, title: &str) -> Response {
             (step("verify", "Confirm your address", "This address is mine", html! {}, back()))
         }
     };
-    document(ctx, StatusCode::OK, title, "entrance.js", body)
+    document(ctx, StatusCode::OK, title, Some("entrance.js"), body)
 }
 
 pub async fn login(State(app): State<App>) -> Response {

@@ -1,5 +1,6 @@
 //! The web app. Each page is drawn on the server from the same operations that the API serves, and each form calls one.
 
+mod admin;
 mod app_origin;
 mod apps;
 mod assets;
@@ -19,6 +20,7 @@ mod session;
 mod settings;
 mod sidebar;
 mod tasks;
+mod unsubscribe;
 mod view;
 mod welcome;
 
@@ -51,6 +53,9 @@ pub fn router(ctx: &Ctx) -> Router {
         .route("/w/{workspace}/runs", screen(runs::list))
         .route("/w/{workspace}/runs/{run}", screen(runs::console))
         .route("/w/{workspace}/settings/{section}", screen(settings::page))
+        .route("/admin/invitations", screen(admin::invitations::page))
+        .route("/admin/outreach", screen(admin::outreach::page))
+        .route("/unsubscribe/{key}", get(unsubscribe::ask).post(unsubscribe::confirm))
         .merge(calls::routes())
         .layer(CompressionLayer::new().quality(CompressionLevel::Precise(2)))
         .with_state(view::App::new(ctx))

@@ -12,7 +12,7 @@ use axum::{
     routing::{MethodRouter, get},
 };
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use trama_shared::{Context, Error, Kind, Result, doorbell::Topic, principal::Principal};
+use trama_shared::{Context, Error, Kind, Result, doorbell::Topic, principal::Principal, records::founder::Founder};
 
 use crate::{
     assets,
@@ -72,7 +72,7 @@ pub fn bell(view: &View, topic: Topic, region: &str) -> Result<Markup> {
     })
 }
 
-pub fn document(ctx: &Context, status: StatusCode, title: &str, script: &str, body: Markup) -> Response {
+pub fn document(ctx: &Context, status: StatusCode, title: &str, script: Option<&str>, body: Markup) -> Response {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -83,7 +83,7 @@ pub fn document(ctx: &Context, status: StatusCode, title: &str, script: &str, bo
                 link rel="icon" href=(assets::url("icon.svg"));
                 @for sheet in ["base.css", "pages.css"] { link rel="stylesheet" href=(assets::url(sheet)); }
                 // No button is shown before it works.
-                script type="module" blocking="render" src=(assets::url(script)) {}
+                @if let Some(script) = script { script type="module" blocking="render" src=(assets::url(script)) {} }
             }
             body { (PreEscaped(include_str!("../assets/symbols.svg"))) (body) }
         }
@@ -117,10 +117,10 @@ pub fn outside(ctx: &Context, error: &Error, wanted: &Uri) -> Response {
             p { a href="/" { "Your workspaces" } " · " a href="/login" { "Sign in as someone else" } }
         }
     };
-    document(ctx, status_of(error), "Nothing to show", "entrance.js", body)
+    document(ctx, status_of(error), "Nothing to show", Some("entrance.js"), body)
 }
 
-fn status_of(error: &Error) -> StatusCode {
+pub fn status_of(error: &Error) -> StatusCode {
     StatusCode::from_u16(error.kind.wire().status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
 }
 
@@ -136,15 +136,20 @@ where
               uri: Uri,
               headers: HeaderMap| async move {
             let (ctx, refuse) = (&app.ctx, |error| outside(&app.ctx, &error, &uri));
-            let Ok(workspace) = path["workspace"].parse() else { return refuse(Error::not_found("Workspace")) };
-            let session = match Session::resume(&app, &headers, Some(workspace)).await {
+            // A founder's pages name none, and are drawn within the sign-in's first.
+            let Ok(workspace) = path.get("workspace").map(|id| id.parse()).transpose() else {
+                return refuse(Error::not_found("Workspace"));
+            };
+            let session = match Session::resume(&app, &headers, workspace).await {
                 Ok(session) => session,
                 Err(error) => return refuse(error),
             };
             params.retain(|_, value| !value.trim().is_empty());
             params.extend(path);
             let shown = async {
-                let who = Principal::new(session.proof.clone().verify(ctx, Vec::new()).await?.into())?;
+                let is_for_founders_too = workspace.is_none() || params.contains_key("section");
+                let evidence = Founder::evidence(session.proof.member).into_iter().filter(|_| is_for_founders_too);
+                let who = Principal::new(session.proof.clone().verify(ctx, evidence.collect()).await?.into())?;
                 let region = headers.get(REGION_HEADER).and_then(|region| region.to_str().ok());
                 let view = Arc::new(View {
                     app: app.clone(),
@@ -196,5 +201,5 @@ async fn assemble(
             #toast role="status" {}
         }
     };
-    Ok(document(ctx, status, &title, "app.js", body))
+    Ok(document(ctx, status, &title, Some("app.js"), body))
 }

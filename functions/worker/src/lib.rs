@@ -37,6 +37,16 @@ pub enum Trigger {
     Schedule { sweep: bool },
 }
 
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Queued {
+    Job(Message),
+    /// From SES, through EventBridge.
+    Mail {
+        detail: trama_auth::MailEvent,
+    },
+}
+
 pub async fn handle(ctx: &Ctx, worker: &Worker, trigger: Trigger, deadline: Instant) -> Result<SqsBatchResponse> {
     let mut response = SqsBatchResponse::default();
     match trigger {
@@ -59,9 +69,10 @@ pub async fn handle(ctx: &Ctx, worker: &Worker, trigger: Trigger, deadline: Inst
 
 /// Fails only if the job could not be looked at. A job's own failures are recorded on the job.
 async fn take(ctx: &Ctx, worker: &Worker, message: &SqsMessage, deadline: Instant) -> Result<()> {
-    let job: Message =
-        serde_json::from_str(message.body.as_deref().unwrap_or_default()).map_err(anyhow::Error::from)?;
-    worker.take(ctx, job, Some(deadline)).await
+    match serde_json::from_str(message.body.as_deref().unwrap_or_default()).map_err(anyhow::Error::from)? {
+        Queued::Job(job) => worker.take(ctx, job, Some(deadline)).await,
+        Queued::Mail { detail } => detail.record(ctx).await,
+    }
 }
 
 pub async fn sweep(ctx: &Ctx) -> Result<()> {

@@ -40,6 +40,11 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let address = listener.local_addr()?;
     let mut settings = Settings::read(&variables, Some(own_url(address)))?;
     settings.tools.mcp_servers = trama::mcp_servers(&variables)?;
+    let stripe = &settings.hosting.stripe;
+    anyhow::ensure!(
+        stripe.prices.is_empty() || (stripe.key.is_some() && stripe.webhook_secret.is_some()),
+        "TRAMA_STRIPE_PRICES needs STRIPE_SECRET_KEY and STRIPE_WEBHOOK_SECRET"
+    );
     find_aws_identity(&mut settings.models).await;
     let (table, signer) = (folder.table()?, Signer::new(&folder.secret()?));
     let worker = Arc::new(trama_worker::worker(trama::mailer(&variables, &mut settings, folder.mail()?)?));

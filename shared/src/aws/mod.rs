@@ -36,7 +36,7 @@ pub struct Function {
     pub ctx: Ctx,
     pub gateway: Arc<Gateway>,
     pub sdk: SdkConfig,
-    variables: Variables,
+    pub variables: Variables,
 }
 
 impl Function {

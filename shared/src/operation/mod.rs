@@ -62,6 +62,9 @@ enum Handler {
 /// Names items that a handler will need, so that they are read in one round with the credential.
 pub type Preload = fn(&Proof, &Value) -> Vec<Address>;
 
+/// Brings a mutation's output up to date with the job that it has committed, also when its receipt is replayed.
+pub type Outcome = fn(Ctx, Value) -> BoxFuture<'static, Result<Value>>;
+
 #[derive(Clone, Copy, Serialize, JsonSchema)]
 pub struct Deprecation {
     pub since: Time,
@@ -92,6 +95,9 @@ pub struct Operation {
     pub deprecation: Option<Deprecation>,
     /// Output fields that only the first response carries.
     pub secrets: &'static [&'static str],
+    /// Whether a call must have a retry key, and that a UUID.
+    needs_request_id: bool,
+    outcome: Option<Outcome>,
     preload: Option<Preload>,
     /// Whether the handler could read this input.
     pub validate: fn(&Value) -> Result<()>,
@@ -172,6 +178,8 @@ impl Operation {
             keeps_receipts: effect == Effect::Write,
             deprecation: None,
             secrets: &[],
+            needs_request_id: false,
+            outcome: None,
             preload: None,
             validate: |given| input::read::<I>(given).map(drop),
             input_schema: I::json_schema,
@@ -239,6 +247,14 @@ impl Operation {
         Self { keeps_receipts: false, ..self }
     }
 
+    pub fn needing_a_request_id(self) -> Self {
+        Self { needs_request_id: true, ..self }
+    }
+
+    pub fn reporting(self, outcome: Outcome) -> Self {
+        Self { outcome: Some(outcome), ..self }
+    }
+
     pub fn deprecated(self, deprecation: Deprecation) -> Self {
         Self { deprecation: Some(deprecation), ..self }
     }
@@ -273,13 +289,16 @@ impl Operation {
             schema["properties"]["confirm"] =
                 json!({"type": "string", "const": phrase, "description": when.unwrap_or("Always needed.")});
             if when.is_none() {
-                schema["required"] =
-                    schema["required"].as_array().into_iter().flatten().cloned().chain(["confirm".into()]).collect();
+                require(&mut schema, "confirm");
             }
         }
         if self.effect != Effect::Read {
             let description = "A retry key: repeating the call with it has no second effect.";
             schema["properties"]["requestId"] = json!({"type": "string", "minLength": 1, "maxLength": pipeline::MAX_RETRY_KEY, "description": description});
+        }
+        if self.needs_request_id {
+            schema["properties"]["requestId"]["format"] = "uuid".into();
+            require(&mut schema, "requestId");
         }
         schema.as_object().cloned().unwrap_or_default()
     }
@@ -287,6 +306,10 @@ impl Operation {
     pub fn standalone_output_schema(&self) -> Schema {
         standalone(SchemaSettings::draft2020_12().for_serialize(), self.output_schema)
     }
+}
+
+fn require(schema: &mut Value, field: &str) {
+    schema["required"] = schema["required"].as_array().into_iter().flatten().cloned().chain([field.into()]).collect();
 }
 
 fn standalone(settings: SchemaSettings, schema: fn(&mut SchemaGenerator) -> Schema) -> Schema {

@@ -13,6 +13,7 @@ use crate::{
     ids::{self, ActionId},
     limits,
     principal::{Notes, Proof, missing_token},
+    records::founder::Founder,
     store::{Backoff, meter, to_json},
 };
 
@@ -80,9 +81,20 @@ impl Operation {
         let slot = key.map(|key| Slot::new(&ctx.signer, proof.as_ref(), self, key, &input));
         let passage = Passage { operation: self, ctx, proof, notes, input, slot };
         let origin = passage.admit(Admission::First).await?;
-        match &self.handler {
-            Handler::Direct(handler) => passage.answer(handler, origin).await,
-            Handler::Committed(handler) => passage.mutate(handler, origin).await,
+        if self.needs_request_id
+            && passage.notes.retry_key.as_deref().is_none_or(|key| key.trim().parse::<ids::Uuid>().is_err())
+        {
+            return Err(Error::invalid_field("requestId", "is required, and must be a UUID"));
+        }
+        let reply = match &self.handler {
+            Handler::Direct(handler) => passage.answer(handler, origin).await?,
+            Handler::Committed(handler) => passage.mutate(handler, origin).await?,
+        };
+        match (reply, self.outcome) {
+            (Reply::Changed(output, receipt), Some(outcome)) => {
+                Ok(Reply::Changed(outcome(ctx.clone(), output).await?, receipt))
+            }
+            (reply, _) => Ok(reply),
         }
     }
 
@@ -132,6 +144,7 @@ impl Passage<'_> {
         let proof = self.proof.clone().ok_or_else(missing_token)?;
         let mut along = operation.preload.map(|preload| preload(&proof, &self.input)).unwrap_or_default();
         along.extend(self.slot.as_ref().map(|slot| slot.key.address.clone()));
+        along.extend(operation.policy.is_for_founders.then(|| Founder::evidence(proof.member)).into_iter().flatten());
         along.extend(limits::needs(ctx, &proof, class));
         let mut who = proof.verify(ctx, along).await?;
         who.notes = self.notes.clone();

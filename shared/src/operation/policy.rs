@@ -49,6 +49,8 @@ pub struct Policy {
     pub scope: Scope,
     /// Only a person's own sign-in may call it, and no token that they have handed out.
     pub is_interactive: bool,
+    /// It is about the deployment, and no role in a workspace gives it.
+    pub is_for_founders: bool,
     pub admits_agents: bool,
     pub admits_people: bool,
     /// Whether it reaches what belongs to the whole workspace, which a token bound to a room may not.
@@ -70,6 +72,7 @@ impl Policy {
             role: Role::Guest,
             scope,
             is_interactive: false,
+            is_for_founders: false,
             admits_agents: false,
             admits_people: true,
             is_beyond_a_room: false,
@@ -103,6 +106,12 @@ impl Operation {
     /// Needs both an admin's role and the admin scope.
     pub fn for_admins(self) -> Self {
         self.admin_scope().role(Role::Admin)
+    }
+
+    pub fn for_founders(self) -> Self {
+        self.admin_scope()
+            .provided("The caller is a verified founder of the deployment.")
+            .with_policy(|policy| policy.is_for_founders = true)
     }
 
     /// It cannot be undone. It needs the admin scope.
@@ -158,6 +167,9 @@ impl Operation {
             (&self.policy, |need: String| Err(Error::forbidden(format!("{} needs {need}", self.name))));
         match &who.authority {
             _ if policy.is_interactive && !who.is_signed_in() => return refuse("a sign-in, not a token".into()),
+            _ if policy.is_for_founders && !who.is_founder => {
+                return refuse("a verified founder of this deployment".into());
+            }
             Authority::Token(Grant::Agent { .. }) if !policy.admits_agents => return refuse("a person's token".into()),
             _ if policy.is_beyond_a_room && who.is_shut_in() => {
                 return refuse("a token that is not bound to one room".into());

@@ -49,6 +49,8 @@ pub struct Bearer {
     /// Only a sign-in can be without one: an account outlives its workspaces.
     pub membership: Option<(Workspace, Member)>,
     pub notes: Notes,
+    /// It is false unless the founder's evidence was read with the credential.
+    pub is_founder: bool,
     loaded: Arc<Items>,
 }
 

@@ -10,6 +10,7 @@ use crate::{
     ids::{CredentialId, MemberId, RoomId, RunId, Uuid, WorkspaceId},
     records::{
         credentials::{AGENT_PREFIX, AccessClaims, CONNECTOR_PREFIX, Credential, Epoch, Grant, Login, PERSONAL_PREFIX},
+        founder::Founder,
         handovers::{Chain, Summons},
         rooms::EnteredRoom,
         workspace::{Mandate, Member, Role, Workspace},
@@ -157,7 +158,8 @@ impl Proof {
         if let Some((_, member)) = &mut membership {
             member.mandate = self.mandate(&authority, &items)?;
         }
-        Ok(Bearer { proof: self, authority, membership, notes: Notes::default(), loaded: Arc::new(items) })
+        let is_founder = !self.is_run && Founder::is(ctx, self.member, &items)?;
+        Ok(Bearer { is_founder, proof: self, authority, membership, notes: Notes::default(), loaded: Arc::new(items) })
     }
 
     fn mandate(&self, authority: &Authority, items: &Items) -> Result<Mandate> {

@@ -9,13 +9,14 @@ use std::{collections::BTreeSet, fmt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::funds::{Allowance, Pot};
 use crate::{
     Commit, Context, Ctx, Result,
     ids::{MemberId, RoomId, WorkspaceId},
     input::Whole,
     job::{Job, Lane},
     schema,
-    store::{Key, Row, Write},
+    store::{Items, Key, Row, Write},
     time::Time,
 };
 
@@ -26,13 +27,17 @@ pub const UNPRICED_TOKEN: u64 = CREDIT / 10_000;
 const SHARDS: usize = 4;
 const NOTICE_AT_PERCENT: u64 = 80;
 
+pub fn in_credits(amount: u64) -> f64 {
+    amount as f64 / CREDIT as f64
+}
+
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Whole")]
 pub struct Credits(pub u64);
 schema!(for Credits: {"type": "integer", "minimum": 0, "maximum": Credits::MAX, "description": "In US cents."});
 
 impl Credits {
-    const MAX: u64 = 1_000_000_000;
+    pub const MAX: u64 = 1_000_000_000;
 }
 
 impl TryFrom<Whole> for Credits {
@@ -66,8 +71,9 @@ impl Account {
         Key::alone(format!("budget#{workspace}#{self}"))
     }
 
-    fn usual_limit(self, ctx: &Context) -> Option<Credits> {
-        (self == Account::Workspace).then_some(ctx.settings.monthly_credits)
+    /// An outsider's workspace is held to its allowance instead.
+    fn usual_limit(self, ctx: &Context, allowance: &Allowance) -> Option<Credits> {
+        (self == Account::Workspace && !allowance.is_an_outsiders()).then_some(ctx.settings.monthly_credits)
     }
 
     /// With none, the workspace has the operator's default, and any other account no limit.
@@ -85,6 +91,8 @@ pub struct Hold {
     pub month: Time,
     pub amount: u64,
     shard: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pot: Option<Pot>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -97,12 +105,28 @@ struct Shard {
 }
 
 struct Book {
-    account: Account,
+    /// With none, it is a pot's.
+    account: Option<Account>,
     limit: Option<Credits>,
     shards: Vec<(Key<Shard>, Option<Row<Shard>>, Shard)>,
 }
 
+fn shard_keys(name: &str) -> impl Iterator<Item = Key<Shard>> {
+    (0..SHARDS).map(move |n| Key::alone(format!("spend#{name}#{n}")))
+}
+
+fn month_name(month: Time) -> String {
+    format!("{:.7}", month.to_string())
+}
+
 impl Book {
+    fn read(items: &Items, account: Option<Account>, name: &str, limit: Option<Credits>) -> Result<Self> {
+        let read = |key: Key<Shard>| {
+            items.get(key.clone()).map(|found| (key, found.clone(), found.map(|row| row.data).unwrap_or_default()))
+        };
+        Ok(Self { account, limit, shards: shard_keys(name).map(read).collect::<Result<_>>()? })
+    }
+
     fn sum(&self, part: fn(&Shard) -> u64) -> u64 {
         self.shards.iter().fold(0, |sum, (.., shard)| sum.saturating_add(part(shard)))
     }
@@ -131,41 +155,111 @@ impl Book {
     }
 }
 
-/// One month of the accounts that a run is charged to, from one read.
+/// The books of one pot.
+struct Source {
+    pot: Pot,
+    books: Vec<Book>,
+}
+
+impl Source {
+    fn unspent(&self) -> u64 {
+        self.books.iter().map(Book::unspent).min().unwrap_or(0)
+    }
+}
+
+/// One month of the accounts that a run is charged to, and the pot that it draws on if there is one.
 pub struct Books {
     workspace: WorkspaceId,
     month: Time,
+    pub allowance: Allowance,
+    pot: Option<Pot>,
     books: Vec<Book>,
     touched: BTreeSet<usize>,
 }
 
 impl Books {
+    /// From one read, and with no pot.
     pub async fn open(ctx: &Context, workspace: WorkspaceId, accounts: &[Account], month: Time) -> Result<Self> {
-        let name = format!("{:.7}", month.to_string());
-        let shards = |account| {
-            Vec::from_iter((0..SHARDS).map(|n| Key::<Shard>::alone(format!("spend#{workspace}#{account}#{name}#{n}"))))
-        };
-        let keys =
-            Vec::from_iter(accounts.iter().map(|account| (*account, account.limit_key(workspace), shards(*account))));
-        let wanted =
-            keys.iter().flat_map(|(_, limit, shards)| shards.iter().map(|key| &key.address).chain([&limit.address]));
-        let (items, mut books) = (ctx.store.get_all(Vec::from_iter(wanted.cloned())).await?, Vec::new());
-        for (account, limit, shards) in keys {
-            let usual = account.usual_limit(ctx);
-            let read = |key: Key<Shard>| {
-                items.get(key.clone()).map(|found| (key, found.clone(), found.map(|row| row.data).unwrap_or_default()))
-            };
-            let (limit, shards) =
-                (items.get(limit)?.map(|row| row.data).or(usual), shards.into_iter().map(read).collect::<Result<_>>()?);
-            books.push(Book { account, limit, shards });
+        let names =
+            Vec::from_iter(accounts.iter().map(|account| format!("{workspace}#{account}#{}", month_name(month))));
+        let shards = names.iter().flat_map(|name| shard_keys(name)).map(|key| key.address);
+        let limits = accounts.iter().map(|account| account.limit_key(workspace).address);
+        let items =
+            ctx.store.get_all(Vec::from_iter(shards.chain(limits).chain(Allowance::evidence(ctx, workspace)))).await?;
+        let (allowance, mut books) = (Allowance::of(ctx, workspace, &items)?, Vec::new());
+        for (account, name) in accounts.iter().zip(&names) {
+            let limit =
+                items.get(account.limit_key(workspace))?.map(|row| row.data).or(account.usual_limit(ctx, &allowance));
+            books.push(Book::read(&items, Some(*account), name, limit)?);
         }
-        Ok(Self { workspace, month, books, touched: BTreeSet::new() })
+        Ok(Self { workspace, month, allowance, pot: None, books, touched: BTreeSet::new() })
     }
 
-    /// The account with the least left, and how much that is.
-    pub fn tightest(&self) -> (Account, u64) {
-        let all = self.books.iter().map(|book| (book.account, book.unspent()));
-        all.min_by_key(|(_, unspent)| *unspent).unwrap_or((Account::Workspace, 0))
+    /// Those that a hold was made in, with it settled.
+    pub async fn settling(
+        ctx: &Context,
+        workspace: WorkspaceId,
+        accounts: &[Account],
+        hold: &Hold,
+        spent: u64,
+    ) -> Result<Self> {
+        let mut books = Self::open(ctx, workspace, accounts, hold.month).await?;
+        let source = books.sources(ctx, hold.pot.as_slice()).await?.pop();
+        books.draw_on(source);
+        books.change(hold.shard, |shard| {
+            (shard.held, shard.spent) = (shard.held.saturating_sub(hold.amount), shard.spent.saturating_add(spent))
+        });
+        Ok(books)
+    }
+
+    async fn sources(&self, ctx: &Context, pots: &[Pot]) -> Result<Vec<Source>> {
+        let counts =
+            Vec::from_iter(pots.iter().map(|pot| (*pot, self.allowance.counts(ctx, *pot, &month_name(self.month)))));
+        let keys = counts.iter().flat_map(|(_, counts)| counts).flat_map(|(name, _)| shard_keys(name));
+        let items = ctx.store.get_all(Vec::from_iter(keys.map(|key| key.address))).await?;
+        let source = |(pot, counts): &(Pot, Vec<(String, Credits)>)| {
+            let books = counts.iter().map(|(name, limit)| Book::read(&items, None, name, Some(*limit)));
+            Ok(Source { pot: *pot, books: books.collect::<Result<_>>()? })
+        };
+        counts.iter().map(source).collect()
+    }
+
+    fn draw_on(&mut self, source: Option<Source>) {
+        self.pot = source.as_ref().map(|source| source.pot);
+        self.books.extend(source.into_iter().flat_map(|source| source.books));
+    }
+
+    /// The first that has what is wanted. If none has, an outsider's workspace makes do with the fullest.
+    pub async fn choose_pot(&mut self, ctx: &Context, wanted: u64) -> Result<()> {
+        let sources = self.sources(ctx, &self.allowance.pots(ctx.now())).await?;
+        let best = sources.into_iter().rev().max_by_key(|source| source.unspent().min(wanted));
+        self.draw_on(best.filter(|source| source.unspent() >= wanted || self.allowance.is_an_outsiders()));
+        Ok(())
+    }
+
+    /// Whether a run that holds money here must begin again with another month or another pot.
+    pub fn has_run_its_course(&self, now: Time, wanted: u64) -> bool {
+        let is_low = |book: &Book| book.account.is_none() && book.unspent() < wanted;
+        self.month != now.start_of_month()
+            || self.pot.is_some_and(|pot| !self.allowance.pots(now).contains(&pot) || self.books.iter().any(is_low))
+    }
+
+    /// Each of the workspace's pots, with its limit, what is spent of it, and what is left.
+    pub async fn pots(&self, ctx: &Context) -> Result<Vec<(Pot, Credits, u64, u64)>> {
+        let describe = |source: Source| {
+            let own = &source.books[0];
+            (source.pot, own.limit.unwrap_or(Credits(0)), own.sum(|shard| shard.spent), source.unspent())
+        };
+        Ok(self.sources(ctx, &self.allowance.pots(ctx.now())).await?.into_iter().map(describe).collect())
+    }
+
+    /// The account with the least left, or none if that is the pot, and how much it is.
+    pub fn tightest(&self) -> (Option<Account>, u64) {
+        self.books
+            .iter()
+            .map(|book| (book.account, book.unspent()))
+            .min_by_key(|(_, unspent)| *unspent)
+            .unwrap_or_default()
     }
 
     /// What can be held now: less than is unspent, while other runs hold some.
@@ -182,18 +276,12 @@ impl Books {
     pub fn hold(&mut self, amount: u64) -> Hold {
         let shard = self.touched.first().copied().unwrap_or_else(|| fastrand::usize(..SHARDS));
         self.change(shard, |shard| shard.held += amount);
-        Hold { month: self.month, amount, shard }
-    }
-
-    pub fn settle(&mut self, hold: &Hold, spent: u64) {
-        self.change(hold.shard, |shard| {
-            (shard.held, shard.spent) = (shard.held.saturating_sub(hold.amount), shard.spent.saturating_add(spent))
-        });
+        Hold { month: self.month, amount, shard, pot: self.pot }
     }
 
     pub async fn into_commit(self, ctx: &Ctx) -> Result<Commit> {
         let mut commit = Commit::default();
-        let of_workspace = self.books.iter().find(|book| book.account == Account::Workspace);
+        let of_workspace = self.books.iter().find(|book| book.account == Some(Account::Workspace));
         if let Some(book @ Book { limit: Some(limit), .. }) = of_workspace
             && book.sum(|shard| shard.spent) >= limit.0 * CREDIT / 100 * NOTICE_AT_PERCENT
         {
@@ -253,19 +341,19 @@ impl BudgetView {
         limit: Option<Credits>,
     ) -> Result<(Self, Write)> {
         let mut books = Books::open(ctx, workspace, &[account], ctx.now().start_of_month()).await?;
-        books.books[0].limit = limit.or(account.usual_limit(ctx));
+        books.books[0].limit = limit.or(account.usual_limit(ctx, &books.allowance));
         Ok((Self::of(&books), account.set_limit(workspace, limit)))
     }
 
     fn of(books: &Books) -> Self {
-        let (book, credits) = (&books.books[0], |amount: u64| amount as f64 / CREDIT as f64);
+        let book = &books.books[0];
         Self {
             monthly_credits: book.limit,
-            spent_credits: credits(book.sum(|shard| shard.spent)),
+            spent_credits: in_credits(book.sum(|shard| shard.spent)),
             spent_nano_usd: book.sum(|shard| shard.spent),
-            reserved_credits: credits(book.sum(|shard| shard.held)),
-            remaining_credits: book.limit.map(|_| credits(book.unspent())),
-            resets_at: (books.month + crate::time::DAY * 31).start_of_month(),
+            reserved_credits: in_credits(book.sum(|shard| shard.held)),
+            remaining_credits: book.limit.map(|_| in_credits(book.unspent())),
+            resets_at: books.month.plus_months(1),
         }
     }
 }

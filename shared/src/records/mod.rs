@@ -3,6 +3,8 @@
 pub mod budgets;
 pub mod credentials;
 pub mod format;
+pub mod founder;
+pub mod funds;
 pub mod handovers;
 pub mod rooms;
 pub mod runs;

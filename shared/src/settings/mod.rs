@@ -1,6 +1,7 @@
 //! What the operator configures, read from environment variables.
 
 mod apps;
+mod hosting;
 mod sandbox;
 mod tools;
 
@@ -11,10 +12,11 @@ use reqwest::Url;
 use secrecy::SecretString;
 
 pub use apps::AppsDomain;
+pub use hosting::{Hosting, Stripe};
 pub use sandbox::{Machine, MicroVms, Network, SandboxHost, SandboxSettings};
 pub use tools::{ChildVariable, McpAddress, McpServer, SearchEngine, ToolSettings};
 
-use crate::{input, models::Models, outbound::Guard, records::budgets::Credits};
+use crate::{models::Models, outbound::Guard, records::budgets::Credits};
 
 pub const MCP_PATH: &str = "/api/mcp";
 
@@ -78,6 +80,7 @@ pub struct Settings {
     /// Where realtime clients connect; they add `/websocket`.
     pub wake_url: String,
     pub open_registration: bool,
+    pub hosting: Hosting,
     /// Makes its bearer the first owner, once.
     pub setup_token: Option<SecretString>,
     pub models: Models,
@@ -104,20 +107,25 @@ impl Settings {
         Ok(Self {
             wake_url: variables.get("TRAMA_WAKE_URL").unwrap_or_else(own_wake_url),
             open_registration,
+            hosting: Hosting::read(variables)?,
             setup_token: variables.get("TRAMA_SETUP_TOKEN").map(Into::into),
             models: Models::read(variables)?,
             tools: ToolSettings::read(variables)?,
             sandbox: SandboxSettings::read(variables, open_registration)?,
             apps: AppsDomain::read(variables, &public_url)?,
             guard: Guard::read(variables),
-            monthly_credits: input::read(&variables.get("TRAMA_MONTHLY_CREDITS").unwrap_or("5000".into()).into())
-                .context("TRAMA_MONTHLY_CREDITS")?,
+            monthly_credits: Credits(variables.number("TRAMA_MONTHLY_CREDITS", 5000, 0..=Credits::MAX)?),
             github_api_url: variables.base_url("GITHUB_API_URL")?.unwrap_or("https://api.github.com".into()),
             rate_limits: !variables.chooses("TRAMA_RATE_LIMIT", "off", "on")?,
             mail_from: variables.get("TRAMA_MAIL_FROM"),
             server_timing: false,
             public_url,
         })
+    }
+
+    /// Whether a workspace that no founder has made is an outsider's.
+    pub fn hosts_outsiders(&self) -> bool {
+        self.open_registration || self.hosting.has_plans
     }
 
     pub fn mcp_url(&self) -> String {

@@ -18,6 +18,8 @@ const WEB_PORTS: [u16; 2] = [80, 443];
 
 pub struct SandboxSettings {
     pub host: SandboxHost,
+    /// Whether the operator has chosen to run outsiders' code too.
+    pub is_for_outsiders: bool,
     pub seconds: u64,
     pub memory_bytes: u64,
     pub disk_bytes: u64,
@@ -100,6 +102,7 @@ impl SandboxSettings {
         };
         Ok(Self {
             host,
+            is_for_outsiders: variables.get("TRAMA_SANDBOX").is_some_and(|choice| choice.eq_ignore_ascii_case("on")),
             seconds: number("TRAMA_SANDBOX_SECONDS", USUAL_SECONDS, 1..=3000)?,
             memory_bytes: number("TRAMA_SANDBOX_MEMORY_MB", 2048, 16..=1 << 20)? * MB,
             disk_bytes: number("TRAMA_SANDBOX_DISK_MB", 1024, 4..=1 << 20)? * MB,

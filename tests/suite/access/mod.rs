@@ -14,13 +14,16 @@ use trama_shared::{
 };
 use trama_tests::{
     App, Client, McpServer, OWNER_EMAIL, PASSWORD, PNG, Reply, Setup, encoded, eventually, github_signature,
-    model::Answer, text,
+    model::Answer, stripe_signature, text,
 };
 
+use crate::hosting;
+
 const ROLES: [&str; 4] = ["guest", "member", "admin", "owner"];
+const STRIPE_SECRET: &str = "whsec_of_a_test";
 const SCOPES: [&str; 3] = ["read", "write", "admin"];
 /// These fields of a row's input are sent as headers.
-const HEADERS: [&str; 3] = ["If-Match", "X-GitHub-Event", "X-Hub-Signature-256"];
+const HEADERS: [&str; 4] = ["If-Match", "Stripe-Signature", "X-GitHub-Event", "X-Hub-Signature-256"];
 
 struct Row {
     doors: &'static str,
@@ -145,6 +148,7 @@ async fn common_things(app: &App) -> Things {
         ("automation", text(&hook["id"])),
         ("webhook_token", text(&hook["webhook_url"]).rsplit('/').next().unwrap().into()),
         ("github_signature", github_signature(&secret, &event)),
+        ("stripe_signature", stripe_signature(STRIPE_SECRET, app.server.ctx.now().seconds(), &event)),
         ("github_event", Bytes(event.into()).into()),
         ("endpoint", endpoint),
         ("server", server),
@@ -205,7 +209,13 @@ async fn actors(app: &App, role: usize, mut things: Things) -> Vec<Actor> {
     let agent_run = by_agent("start_agent_run", json!({"messageId": person.say(&dm, &mention).await}), "runId").await;
     app.model.answer_with([Answer::raw(400, json!({}))]);
     let failure = person.answer_to(&person.say(&app.room, "@scout fail").await).await;
+    let email = format!("{name}@example.com");
+    let (gift, gift_token) = hosting::prepare(&app.owner, json!({"email": email})).await;
+    hosting::verify(app, &email).await;
+    person.act("open_founder_gift", json!({"token": gift_token})).await.ok();
     things.extend([
+        ("gift", text(&gift)),
+        ("gift_token", gift_token),
         ("failed_run", text(&failure["run_id"])),
         ("summons", person.say(&dm, &mention).await),
         ("agent_run", agent_run),
@@ -299,13 +309,16 @@ async fn by_mcp(client: &Client, operation: &Operation, input: &Value) -> u16 {
         (200, None) if reply.body["result"]["isError"] == false => 200,
         (200, None | Some("permission_required")) => 403,
         (200, Some("internal")) => 503,
+        (200, Some("conflict")) => 409,
         (200, Some(_)) => 400,
         (status, _) => status,
     }
 }
 
 async fn deployment() -> (App, Things) {
-    let app = App::with(&[Setup::WITH_MAIL, ("TRAMA_PRIVATE_HOSTS", "127.0.0.1")]).await;
+    let app =
+        App::with(&[Setup::WITH_MAIL, ("TRAMA_PRIVATE_HOSTS", "127.0.0.1"), ("STRIPE_WEBHOOK_SECRET", STRIPE_SECRET)])
+            .await;
     let things = common_things(&app).await;
     (app, things)
 }
@@ -340,7 +353,8 @@ async fn every_operation_admits_exactly_those_that_the_table_names() {
     let mut wrong = Vec::new();
     for (operation, row) in rows() {
         let passed = match (operation.name, operation.effect) {
-            ("set_up", _) => 409,
+            ("set_up" | "create_checkout", _) => 409,
+            ("receive_stripe_event" | "send_verification", _) => 200,
             (_, Effect::Read) => 200,
             _ => 503,
         };

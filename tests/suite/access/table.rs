@@ -1,11 +1,12 @@
 //! Who may call what, written down by hand and apart from the declarations. A new operation needs a row here.
 //!
 //! Doors: `P` no credential, `S` a sign-in, `T` a personal token, `K` an API key, `A` an agent's token, `D` that of
-//! an admin's agent.
+//! an admin's agent, `F` a founder, which none of these callers is.
 //! In the input, `$name` stands for something of the caller's own, or of their workspace.
 
 pub const EXPECTED: &str = r#"
 accept_doc_proposal    ST   member  write  {"proposalId": "$proposal"}
+accept_founder_gift    S    admin   admin  {"inviteId": "$gift"}
 accept_invitation      S    guest   write  {"token": "$foreign_invitation"}
 activate_skill         ST   admin   admin  {"id": "$shelved", "contentHash": "$skill_hash"}
 add_channel_member     ST   member  write  {"channelId": "$room", "memberId": "$colleague"}
@@ -32,11 +33,13 @@ create_agent_prompt    ST   admin   admin  {"id": "new", "version": "1", "name":
 create_agent_token     ST   member  write  {"agentId": "$agent"}
 create_api_key         ST   member  write  {}
 create_channel         ST   member  write  {"name": "new"}
+create_checkout        ST   admin   admin  {"packs": 1}
 create_connection      ST   guest   write  {"name": "new", "scopes": ["workspace:read"]}
 create_conversation    STK  member  write  {"sessionId": "s", "modelId": "m", "modelProvider": "p"}
 create_doc             STA  member  write  {"title": "New", "parentId": "$folder"}
 create_doc_folder      STA  member  write  {"title": "New"}
 create_emoji           ST   member  write  {"name": "brand-new", "content": "$picture"}
+create_founder_invite  F    -       -      {"email": "new@example.com", "requestId": "$gift"}
 create_invitation      ST   admin   admin  {"role": "member"}
 create_task            STA  member  write  {"title": "New", "channelId": "$room"}
 create_workspace       ST   admin   admin  {"name": "New"}
@@ -55,12 +58,15 @@ delete_message         STA  guest   write  {"messageId": "$own_message"}
 delete_native_artifact S    admin   admin  {"artifactId": "$artifact", "confirm": "delete app permanently"}
 delete_task            STD  admin   admin  {"taskId": "$task", "confirm": "delete task permanently"}
 delete_workspace       ST   owner   admin  {"confirm": "delete workspace permanently"}
+discard_outreach_draft F    -       -      {}
 disconnect_github      ST   admin   admin  {}
 disconnect_mcp_server  ST   admin   admin  {"serverId": "$server"}
 discover               P    -       -      {}
 edit_message           STA  guest   write  {"messageId": "$own_message", "body": "new"}
 execute_tool           ST   member  write  {"name": "utility.hash"}
 execute_workflow       ST   member  write  {"name": "$shelved", "context": {}}
+extend_founder_gift    F    -       -      {"inviteId": "$gift", "months": 2}
+find_people            F    -       -      {}
 finish_agent_run       A    member  write  {"runId": "$agent_run", "answer": "x"}
 finish_onboarding      ST   member  write  {}
 forgot_password        P    -       -      {"email": "owner@example.com"}
@@ -86,6 +92,8 @@ get_model              ST   guest   read   {"id": "default"}
 get_model_health       ST   guest   read   {}
 get_native_artifact    STA  guest   read   {"artifactId": "$artifact"}
 get_onboarding         ST   member  read   {}
+get_person             F    -       -      {}
+get_plan               ST   member  read   {}
 get_pricing            STK  guest   read   {}
 get_readiness          P    -       -      {}
 get_report             STA  guest   read   {"messageId": "$report"}
@@ -133,6 +141,7 @@ list_doc_proposals     STA  member  read   {"docId": "$doc"}
 list_doc_revisions     STA  member  read   {"docId": "$doc"}
 list_docs              STA  member  read   {}
 list_emoji             ST   guest   read   {}
+list_founder_invites   F    -       -      {}
 list_human_tasks       ST   member  read   {}
 list_installed_skills  ST   member  read   {}
 list_invitations       ST   admin   admin  {}
@@ -173,11 +182,13 @@ move_doc               STA  member  write  {"docId": "$doc", "parentId": "$folde
 move_doc_folder        STA  member  write  {"folderId": "$folder"}
 move_native_artifact   ST   member  write  {"artifactId": "$artifact", "address": "elsewhere"}
 open_dm                STA  member  write  {"memberIds": ["$colleague"], "requestId": "k"}
+open_founder_gift      S    guest   write  {"token": "$gift_token"}
 open_native_artifact_preview S guest read  {"artifactId": "$artifact", "version": "1"}
 pin_message            STA  guest   write  {"messageId": "$message"}
 poll_mentions          ST   guest   read   {}
 post_message           STA  guest   write  {"channelId": "$room", "body": "hi"}
 post_report            STA  guest   write  {"channelId": "$room", "title": "t", "summary": "s"}
+preview_founder_invite F    -       -      {"inviteId": "$gift"}
 propose_doc_edit       STA  member  write  {"docId": "$doc", "body": "new"}
 publish_native_artifact S   member  write  {"artifactId": "$artifact"}
 quarantine_mcp_capability ST   admin   admin  {"serverId": "$server", "capabilityId": "p", "reason": "r"}
@@ -187,6 +198,7 @@ read_mcp_resource      ST   member  write  {"serverId": "$server", "uri": "a://b
 read_run_events        STA  guest   read   {"runId": "$readable_run"}
 rebuild_channel_workspace ST admin  admin  {"channelId": "$room"}
 receive_github_event   P    -       -      {"workspaceId": "$workspace", "X-GitHub-Event": "pull_request", "X-Hub-Signature-256": "$github_signature", "content": "$github_event"}
+receive_stripe_event   P    -       -      {"Stripe-Signature": "$stripe_signature", "content": "$github_event"}
 refresh                P    -       -      {"refreshToken": "$refresh_token"}
 register               P    -       -      {"email": "new@example.com", "username": "new", "password": "$password", "inviteToken": "$foreign_invitation"}
 reject_doc_proposal    ST   member  write  {"proposalId": "$proposal"}
@@ -210,12 +222,16 @@ restore_channel        ST   member  write  {"channelId": "$own_room"}
 retract_agent_response ST   member  write  {"messageId": "$agents_message"}
 retry_job              ST   admin   admin  {"jobId": "$parked_job"}
 retry_run              ST   member  write  {"runId": "$failed_run"}
+review_outreach_email  F    -       -      {}
 revoke_api_key         ST   guest   write  {"keyId": "$key"}
 revoke_connection      ST   guest   write  {"connectionId": "$connection"}
+revoke_founder_invite  F    -       -      {"inviteId": "$gift"}
 revoke_invitation      ST   admin   admin  {"invitationId": "$invitation"}
 save_automation        ST   admin   admin  {"channelId": "$room", "name": "n", "trigger": {"kind": "webhook"}, "agentId": "scout", "prompt": "p"}
 save_onboarding        ST   member  write  {"answers": {"intent": "A shop"}}
 search_messages        STA  guest   read   {"q": "hi"}
+send_founder_invite    F    -       -      {"inviteId": "$gift", "requestId": "$gift"}
+send_outreach_email    F    -       -      {}
 send_verification      S    guest   write  {}
 set_automation_enabled ST   admin   admin  {"channelId": "$room", "automationId": "$automation", "enabled": false}
 set_channel_budget     ST   admin   admin  {"channelId": "$room", "monthlyCredits": 5}
@@ -236,11 +252,14 @@ uninstall_skill        ST   admin   admin  {"id": "$shelved"}
 unload_workflow        ST   admin   admin  {"name": "$shelved"}
 unpin_message          STA  guest   write  {"messageId": "$message"}
 unpublish_native_artifact S member  write  {"artifactId": "$artifact"}
+unsubscribe            P    -       -      {}
 update_account         ST   guest   admin  {"displayName": "New"}
 update_agent           ST   member  write  {"agentId": "$agent", "name": "Renamed"}
 update_channel         ST   member  write  {"channelId": "$own_room", "name": "other"}
 update_conversation    STK  member  write  {"id": "$conversation", "title": "New"}
 update_doc             STA  member  write  {"docId": "$agents_doc", "body": "new"}
+update_founder_invite_notes F -     -      {"inviteId": "$gift", "notes": "n"}
+update_person          F    -       -      {}
 update_skill           ST   admin   admin  {"id": "$shelved", "priority": 1}
 update_task            STA  member  write  {"taskId": "$task", "status": "done"}
 update_workspace       ST   admin   admin  {"name": "New"}

@@ -7,7 +7,7 @@ mod runs;
 mod warmth;
 
 use serde_json::{Value, json};
-use trama_tests::{App, GUEST_VARIABLE, text};
+use trama_tests::{App, GUEST_VARIABLE, model::Answer, text};
 
 const TRAMA: &str = env!("CARGO_BIN_EXE_trama");
 const SECRET: &str = "room-secret-7c1d2e3f";
@@ -69,6 +69,27 @@ impl Done {
 async fn work(app: &App, calls: &[(&'static str, Value)]) -> Done {
     app.model.obey(calls);
     Done::of(app, app.owner.answer_to(&app.owner.say(&app.room, "@scout go").await).await).await
+}
+
+/// Has two runs, `a` and `b`, each make one call on a copy of the same files. Gives the messages that began them.
+async fn together(app: &App, command_for: fn(&str) -> String) -> [String; 2] {
+    app.model.script(move |prompt| {
+        let command = command_for(&prompt.question().replace("@scout ", "")) + "; sleep 1";
+        if prompt.said_by("tool").is_empty() {
+            Answer::call(&[("shell", shell(&command).1.to_string())])
+        } else {
+            Answer::say("Done.")
+        }
+    });
+    app.model.forget_prompts();
+    app.model.pause(true);
+    let asked = [app.owner.say(&app.room, "@scout a").await, app.owner.say(&app.room, "@scout b").await];
+    app.model.has_been_asked(2).await;
+    app.model.pause(false);
+    for message in &asked {
+        app.owner.answer_to(message).await;
+    }
+    asked
 }
 
 async fn prints(app: &App, command: &str) -> String {

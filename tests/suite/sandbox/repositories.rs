@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use trama_tests::{App, GitHub, eventually, text};
 
-use super::{Done, files_under, prints, shell, work, workshop};
+use super::{Done, files_under, prints, shell, together, work, workshop};
 
 const FILES: &str =
     "echo 'echo $(($1 - $2))' > add.sh; echo '[ $(sh add.sh 2 3) = 5 ]' > test.sh; echo deps > .gitignore
@@ -97,4 +97,90 @@ async fn a_person_sends_an_app_to_github() {
         eventually(field, async || app.owner.get(&path).await.ok()["github"][field].is_string().then_some(())).await;
     }
     assert_eq!(github.sh(&format!("git show {}:index.html", text(&github.pulls.lock()[0]["head"]))), "hi");
+}
+
+/// A thread whose runs need no approval.
+struct Thread<'a>(&'a App, String);
+
+impl<'a> Thread<'a> {
+    async fn start(app: &'a App) -> Self {
+        app.owner.set_policy("open_pull_request", "none").await;
+        Self(app, app.owner.say(&app.room, "A thread").await)
+    }
+
+    async fn work(&self, calls: &[(&'static str, Value)]) -> Done {
+        self.0.model.obey(calls);
+        self.0.owner.reply(&self.0.room, &self.1, "@scout go").await;
+        Done::of(self.0, json!({"run_id": ""})).await
+    }
+
+    /// Gives the branch.
+    async fn push(&self, command: &str) -> String {
+        let done = self.work(&[shell(command), propose()]).await;
+        done.results[1]["branch"].as_str().unwrap_or_else(|| panic!("{:?}", done.results)).into()
+    }
+}
+
+fn changes(github: &GitHub, branch: &str) -> String {
+    github.sh(&format!("git diff --name-only main...{branch}")).replace('\n', " ")
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn what_one_thread_leaves_is_kept_for_it_and_reaches_no_other() {
+    let (app, github) = linked().await;
+    let (first, second) = (Thread::start(&app).await, Thread::start(&app).await);
+    let mess = "echo private >> .gitignore; touch private new; git init -q nested; rm picture; git checkout -qb own
+        printf 'exit 1' > .git/hooks/post-checkout; chmod +x .git/hooks/*; touch .git/index.lock";
+    first.work(&[shell(mess)]).await;
+    assert_eq!(changes(&github, &second.push("touch fix; mkdir venv; touch venv/pyvenv.cfg").await), "fix");
+    let back = first.work(&[shell("echo *"), propose()]).await;
+    assert_eq!(back.output(0), "add.sh nested new private test.sh venv");
+    assert!(back.error(1).contains("nested/ is a repository"), "{:?}", back.results);
+    assert_eq!(changes(&github, &first.push("rm -rf nested").await), ".gitignore new picture");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn the_card_lists_all_that_a_push_would_change() {
+    let (app, _github) = linked().await;
+    let thread = Thread(&app, app.owner.say(&app.room, "A thread").await);
+    thread.work(&[shell("touch earlier; git add .; git commit -qm Earlier; rm picture")]).await;
+    thread.work(&[shell("touch later"), propose()]).await;
+    let card = text(&app.owner.card(&thread.1, "approval").await["body"]);
+    assert!(card.contains("    A earlier\n    D picture\n    A later"), "{card}");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_follow_up_respects_what_people_have_done_to_the_branch() {
+    let (app, github) = linked().await;
+    let thread = Thread::start(&app).await;
+    let branch = thread.push("touch private; echo 1 > public").await;
+    let by_hand = |script: &str| github.sh(&format!("git checkout -q {branch}; {script}; git checkout -q main"));
+
+    thread.work(&[shell("touch unpushed")]).await;
+    by_hand("git rm -q private; git commit -q --amend -m Public");
+    thread.push("test ! -e private && touch seen").await;
+    assert_eq!(github.sh(&format!("git log --format= --name-only main..{branch} | sort")), "public\nseen\nunpushed");
+
+    thread.work(&[shell("echo mine > public")]).await;
+    by_hand("echo theirs > public; git commit -qam Theirs");
+    let clash = thread.work(&[propose(), propose()]).await;
+    assert!(clash.error(0).contains("Resolve") && clash.error(1).contains("marked in public"), "{:?}", clash.results);
+    thread.push("echo both > public").await;
+
+    github.sh(&format!("git merge -q --squash {branch}; git commit -qm Squashed; git branch -qD {branch}"));
+    assert_eq!(changes(&github, &thread.push("touch afterwards").await), "afterwards");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn two_threads_at_once_both_keep_their_unpushed_work() {
+    let (app, github) = linked().await;
+    app.owner.set_policy("open_pull_request", "none").await;
+    let asked = together(&app, |name| format!("touch {name}; echo {name} >> add.sh")).await;
+    for (message, expected) in asked.into_iter().zip(["a add.sh", "add.sh b"]) {
+        assert_eq!(changes(&github, &Thread(&app, message).push("true").await), expected);
+    }
 }

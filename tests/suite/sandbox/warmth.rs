@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
-use trama_tests::{App, model::Answer};
+use trama_tests::App;
 
-use super::{files_under, prints, shell, switch, work, workshop};
+use super::{files_under, prints, shell, switch, together, work, workshop};
 
 async fn status(app: &App) -> Value {
     app.owner.get(&format!("channels/{}/workspace", app.room)).await.ok()
@@ -20,7 +20,7 @@ async fn a_project_comes_back_exactly_as_it_was_left() {
             "mkdir -p empty d/e ro ~/.cache; echo 1 > d/e/f; echo 2 > file; head -c 9M /dev/urandom > big; touch ro/x ~/.cache/c; chmod 555 ro",
         ),
         shell(
-            r"rm -r d file; echo 3 > d; mkdir file; ln -s /nowhere link; ln d twin; echo 4 > $'odd\n\xff'$(printf %0200d 1); chmod +x d",
+            r"rm -r d file; echo 3 > d; mkdir file; ln -s /no/.//where link; ln d twin; echo 4 > $'odd\n\xff'$(printf %0200d 1); chmod +x d",
         ),
         shell("printf 5 > quick"),
         shell("printf 6 > quick"),
@@ -58,23 +58,7 @@ async fn a_rebuild_keeps_the_sources_and_the_switch_keeps_the_row() {
 async fn two_runs_at_once_both_keep_their_files_and_never_mix_their_dependencies() {
     let app = workshop(&[]).await;
     prints(&app, "mkdir node_modules; touch base node_modules/base").await;
-    app.model.script(|prompt| {
-        let name = prompt.question().replace("@scout ", "");
-        let command = format!("touch {name} node_modules/{name}; echo {name} > both; sleep 1");
-        if prompt.said_by("tool").is_empty() {
-            Answer::call(&[("shell", shell(&command).1.to_string())])
-        } else {
-            Answer::say("Done.")
-        }
-    });
-    app.model.forget_prompts();
-    app.model.pause(true);
-    let asked = [app.owner.say(&app.room, "@scout a").await, app.owner.say(&app.room, "@scout b").await];
-    app.model.has_been_asked(2).await;
-    app.model.pause(false);
-    for message in asked {
-        app.owner.answer_to(&message).await;
-    }
+    together(&app, |name| format!("touch {name} node_modules/{name}; echo {name} > both")).await;
     let seen = prints(&app, "echo * $(cat both) $(ls node_modules)").await;
     assert!(["a b base both node_modules a a base", "a b base both node_modules b b base"].contains(&&*seen), "{seen}");
 }
@@ -89,4 +73,15 @@ async fn layers_are_merged_and_erased_once_nothing_needs_them() {
     app.owner.act("delete_channel", json!({"channelId": app.room, "confirm": "delete channel permanently"})).await.ok();
     app.idle().await;
     assert_eq!(files_under(&app.blobs()).len(), 0);
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn two_runs_whose_files_clash_or_do_not_fit_together_leave_a_project_that_opens() {
+    let app = workshop(&[("TRAMA_SANDBOX_DISK_MB", "20")]).await;
+    prints(&app, "mkdir d; touch base").await;
+    together(&app, |name| if name == "a" { "rmdir d; touch d" } else { "sleep 1; touch d/g" }.into()).await;
+    assert_eq!(prints(&app, "echo *").await, "base d");
+    together(&app, |name| format!("head -c 12M /dev/zero > {name}")).await;
+    assert!(["a base d", "b base d"].contains(&&*prints(&app, "echo *").await));
 }

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use trama_shared::{
     Commit, Ctx, Error, Result,
     ids::{self, MemberId, WorkspaceId},
@@ -11,11 +11,12 @@ use trama_shared::{
     records::{
         credentials::Scope,
         format,
+        founder::Founder,
         workspace::{Member, Role, Workspace},
     },
     secrets::Fingerprint,
     settings::Variables,
-    store::{Key, Row, Store, Write},
+    store::{Row, Store, Write},
 };
 
 use super::{
@@ -38,20 +39,6 @@ pub fn operations() -> Vec<Operation> {
         .route(Route::runtime(Method::Post, "/api/v1/auth/setup").status(201))
         .shown_once(logins::SECRETS),
     ]
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Founder {
-    pub account: MemberId,
-    pub workspace: WorkspaceId,
-    /// Until then the account is a stand-in, reachable only by its first personal token.
-    pub is_set_up: bool,
-}
-
-impl Founder {
-    pub fn key() -> Key<Founder> {
-        Key::alone("founder".into())
-    }
 }
 
 /// For the founder's account alone, the writes that go with their making a workspace: if the operator's own is

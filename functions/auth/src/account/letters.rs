@@ -105,6 +105,6 @@ async fn send(ctx: Ctx, mailer: Arc<dyn Mailer>, Letter { purpose, to }: Letter)
         ctx.settings.public_url
     );
     ctx.store.settle().await?;
-    mailer.send(Mail { from, to, subject, text }).await?;
+    mailer.send(Mail { from, to, subject: subject.into(), text, personal: None }).await?;
     Ok(Progress::Done)
 }

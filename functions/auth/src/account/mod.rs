@@ -1,12 +1,13 @@
 //! A person's account, which can outlive any one workspace.
 
+pub mod directory;
 pub mod founder;
 mod hashing;
 pub mod letters;
 pub mod logins;
 mod profile;
 mod recovery;
-mod registration;
+pub mod registration;
 pub mod reminders;
 pub mod travellers;
 
@@ -21,6 +22,7 @@ use trama_shared::{
     principal::Bearer,
     records::{
         credentials::Epoch,
+        founder::account_key,
         workspace::{Affiliation, Member, MemberKind, Role},
     },
     schema,
@@ -45,14 +47,14 @@ pub struct Account {
     pub email: String,
     pub is_verified: bool,
     username: String,
-    display_name: String,
+    pub display_name: String,
     /// In PHC form. The first owner has none until set-up.
     password_hash: Option<String>,
     /// The same as its [`Epoch`] item, which is what each request reads.
     pub epoch: Epoch,
     preferences: Map<String, Value>,
     last_login_at: Option<Time>,
-    created_at: Time,
+    pub created_at: Time,
     updated_at: Time,
 }
 
@@ -96,7 +98,7 @@ impl Account {
     }
 
     fn key(id: MemberId) -> Key<Account> {
-        Key::alone(format!("account#{id}"))
+        account_key(id)
     }
 
     pub async fn of(ctx: &Ctx, who: &Bearer) -> Result<Row<Account>> {
@@ -120,8 +122,8 @@ impl Account {
         if self.is_verified || trusts_unverified { Ok(self.id) } else { Err(Error::conflict(doubt())) }
     }
 
-    /// The writes that reserve its address and username, if both are free.
-    async fn claim_names(&self, store: &Store) -> Result<[Write; 2]> {
+    /// The writes that reserve its address and username, if both are free, and that list it.
+    async fn claim_names(&self, store: &Store) -> Result<Vec<Write>> {
         let names = [("e-mail address", Claimed::email(&self.email)), ("username", Claimed::username(&self.username))];
         let items = store.get_all(names.each_ref().map(|(_, key)| key.address.clone())).await?;
         for (what, key) in &names {
@@ -129,7 +131,8 @@ impl Account {
                 return Err(already_taken(what));
             }
         }
-        Ok(names.map(|(_, key)| Write::create(key, &Claimed { account: self.id })))
+        let claims = names.map(|(_, key)| Write::create(key, &Claimed { account: self.id }));
+        Ok(claims.into_iter().chain([directory::entry(self)]).collect())
     }
 
     /// The commit that changes its member in each of its workspaces.

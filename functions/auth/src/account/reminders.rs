@@ -45,6 +45,6 @@ async fn send(
         "You have unread messages in Trama"
     };
     ctx.store.settle().await?;
-    mailer.send(Mail { from, to: account.data.email, subject, text }).await?;
+    mailer.send(Mail { from, to: account.data.email, subject: subject.into(), text, personal: None }).await?;
     Ok(Progress::Done)
 }

@@ -6,13 +6,14 @@ use trama_shared::{
     ids::{MemberId, WorkspaceId},
     records::{
         credentials::Epoch,
+        founder::Founder,
         workspace::{Affiliation, Member},
     },
     store::{Store, Write},
     time::Time,
 };
 
-use super::{Account, Claimed, founder::Founder};
+use super::{Account, Claimed};
 
 /// A member's account, password hash included.
 #[derive(Serialize, Deserialize)]

@@ -105,7 +105,7 @@ pub fn found(workspace: &Workspace, owner: &Member, now: Time) -> Vec<Write> {
 }
 
 /// Refuses an account that is in too many workspaces to join another.
-async fn check_room_for_another(store: &Store, person: &Member) -> Result<()> {
+pub async fn check_room_for_another(store: &Store, person: &Member) -> Result<()> {
     match Affiliation::all(store, person.id).await?.len() < Affiliation::MAX {
         true => Ok(()),
         false => Err(Error::conflict(format!("An account can be in {} workspaces at most", Affiliation::MAX))),

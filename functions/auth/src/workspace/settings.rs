@@ -11,6 +11,8 @@ use trama_shared::{
     principal::{AccountHolder, Caller},
     records::{
         credentials::Scope,
+        founder::Founder,
+        funds::{Allowance, Funds, Payer},
         workspace::{Affiliation, Features, Role, Workspace},
     },
     store::Write,
@@ -29,7 +31,7 @@ pub fn operations() -> Vec<Operation> {
             .provided("Registration is open, or the caller is an admin or the first owner.")
             .trace("workspace", &["workspaceId"])
             .shown_once(&["token"])
-            .preload(Account::OF_CALLER),
+            .preload(|proof, _| Founder::evidence(proof.member).into()),
         Operation::read(
             "list_workspaces",
             "The caller's workspaces, first joined first. A JWT names one in x-workspace-id.",
@@ -92,7 +94,18 @@ async fn create(ctx: Ctx, who: AccountHolder, input: Create) -> Result<Change<Cr
         return Err(Error::forbidden("While registration is by invitation, only an admin can make a workspace"));
     }
     super::check_room_for_another(&ctx.store, &owner).await?;
+    let payer = match who.is_founder || as_founder.is_some() {
+        true => Some(Payer::Operator),
+        false
+            if ctx.settings.hosts_outsiders()
+                || Allowance::load(&ctx, who.proof.workspace).await?.is_an_outsiders() =>
+        {
+            Some(Payer::Outsider(owner.id))
+        }
+        false => None,
+    };
     let writes = super::found(&workspace, &owner, ctx.now()).into_iter().chain(as_founder.unwrap_or_default());
+    let writes = writes.chain(payer.map(|payer| Funds::begin(workspace.id, payer)));
     let (mut commit, mut token) = (Commit::of(writes), None);
     if !who.is_signed_in() {
         let (minted, write) =

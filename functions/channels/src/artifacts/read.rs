@@ -17,8 +17,11 @@ pub fn operations() -> Vec<Operation> {
     vec![
         Operation::read("list_native_artifacts", "The apps that agents have built in a room.", list)
             .for_all_clients()
+            .seldom_used()
             .preload(ROOM_IN_INPUT),
-        Operation::read("get_native_artifact", "One app, with its versions and their previews.", get).for_all_clients(),
+        Operation::read("get_native_artifact", "One app, with its versions and their previews.", get)
+            .for_all_clients()
+            .seldom_used(),
     ]
 }
 

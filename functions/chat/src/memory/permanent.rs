@@ -109,7 +109,7 @@ struct Create {
 }
 
 async fn create(ctx: Ctx, who: Caller, input: Create) -> Result<Change<Conversation>> {
-    let (id, now) = (ConversationId::at(ctx.now()), ctx.now());
+    let (id, now) = (ConversationId(trama_shared::ids::timed(ctx.now())), ctx.now());
     let conversation = Conversation {
         id,
         user_id: who.member.id,

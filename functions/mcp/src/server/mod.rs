@@ -35,6 +35,7 @@ use trama_shared::{
     limits::{self, RateClass},
     operation::{Api, Operation},
     principal::Bearer,
+    records::founder::Founder,
     settings::MCP_PATH,
     store::meter::{self, Meter},
 };
@@ -97,7 +98,7 @@ impl Endpoint {
         if let Some(shortcut) = Shortcut::of(&parts.headers, &mut message, &self.tools) {
             return shortcut.serve(&self.tools, proof, notes).await;
         }
-        let mut who = proof.verify(ctx, Vec::new()).await?;
+        let mut who = proof.clone().verify(ctx, Founder::evidence(proof.member).into()).await?;
         who.notes = notes;
         limits::admit(ctx, &who, RateClass::Read).await?;
         parts.extensions.insert(Origin { who: Arc::new(who), meter: Meter::current() });

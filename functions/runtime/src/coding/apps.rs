@@ -27,7 +27,8 @@ use super::{
 use crate::sandbox::Sandbox;
 
 /// Names that begin with a dot hold history and settings, such as `.git` and `.env`.
-const GATHER: &str = r#"cd "$1"; tar -cf - --hard-dereference --exclude='.[!/]*' --exclude=node_modules ."#;
+const GATHER: &str = r#"[ -d "$1" ] || { echo "$1 is no folder" >&2; exit 1; }
+cd "$1"; tar -cf - --hard-dereference --exclude='.[!/]*' --exclude=node_modules ."#;
 const SPREAD: &str = r#"mkdir -p "$1"; tar -xmf - -C "$1""#;
 
 #[derive(Deserialize, JsonSchema)]
@@ -146,14 +147,18 @@ async fn export(ctx: &Ctx, workspace: WorkspaceId, job: &AppExport) -> Result<St
         Site::of(&ctx.store, workspace, &app, job.version),
         Redactor::of(ctx, workspace, Some(app.room))
     )?;
-    let proposal = Proposal {
-        title: format!("{}, version {}", app.title, job.version).try_into().map_err(Error::invalid)?,
-        body: None,
-    };
+    let series = format!("{}, version ", app.title);
+    let proposal =
+        Proposal { title: format!("{series}{}", job.version).try_into().map_err(Error::invalid)?, body: None };
+    if !crate::sandbox::serves(ctx, workspace).await? {
+        return Err(Error::conflict("The operator gives this workspace no sandbox"));
+    }
     let mut sandbox = Sandbox::open(ctx).await?;
     let pull = async {
         repository::check_out(&mut sandbox, &repo, &linked, &branch).await?;
+        repository::step(&mut sandbox, &["remove_what_was_added", &series]).await?;
         spread(ctx, &mut sandbox, &site, ".").await?;
+        repository::step(&mut sandbox, &["stage_even_the_ignored"]).await?;
         repository::publish(&mut sandbox, &repo, (&linked, &branch), &proposal, &redactor).await
     };
     let pull = pull.await;

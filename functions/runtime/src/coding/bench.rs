@@ -96,7 +96,7 @@ impl Bench {
     ) -> Result<Value> {
         let (Shelf { run, room, .. }, call) = (&shelf, &invocation.call);
         let millis = invocation.terms.as_ref().ok_or_else(|| anyhow!("a call has no terms"))?.timeout_millis;
-        self.prepare(ctx, &shelf, setup).await?;
+        self.prepare(ctx, &shelf, setup, redactor).await?;
         let (sandbox, reports) =
             (self.sandbox.as_mut().ok_or_else(|| anyhow!("no sandbox was made"))?, &mut self.reports);
         let mut work = Work { ctx, run, room: *room, setup, sandbox, redactor, reports, env, millis };
@@ -104,13 +104,14 @@ impl Bench {
         if !invocation.is_write() || sandbox.is_busy() {
             return outcome;
         }
+        let unpushed = repository::unpushed(sandbox, run, redactor).await?;
         match shelf.store(sandbox, Scope::Changes).await {
             Ok(None) => {}
             Ok(Some((layer, sources))) => {
                 let changed =
                     |(path, change): &(String, _)| Report::new("file.changed", json!({"path": path, "change": change}));
                 self.reports.extend(sources.iter().map(changed));
-                self.note(ProjectFact::Changed(layer, sources.iter().map(|(path, _)| redactor.redact(path)).collect()));
+                self.note(ProjectFact::Changed(layer, unpushed));
             }
             Err(error) => {
                 self.close().await;
@@ -126,12 +127,12 @@ impl Bench {
         self.facts.push(Fact::Project(fact));
     }
 
-    pub(super) async fn prepare(&mut self, ctx: &Ctx, shelf: &Shelf<'_>, setup: &Setup) -> Result<()> {
+    async fn prepare(&mut self, ctx: &Ctx, shelf: &Shelf<'_>, setup: &Setup, redactor: &Redactor) -> Result<()> {
         if self.sandbox.is_some() {
             return Ok(());
         }
         let (began, mut sandbox) = (Instant::now(), Sandbox::open(ctx).await?);
-        match self.fill(ctx, shelf, setup, &mut sandbox, began).await {
+        match self.fill(ctx, shelf, setup, &mut sandbox, redactor, began).await {
             Ok(()) => self.sandbox = Some(sandbox),
             Err(error) => {
                 sandbox.close().await;
@@ -147,6 +148,7 @@ impl Bench {
         shelf: &Shelf<'_>,
         setup: &Setup,
         sandbox: &mut Sandbox,
+        redactor: &Redactor,
         began: Instant,
     ) -> Result<()> {
         let known = self.draft.clone().or_else(|| shelf.run.state.project.clone());
@@ -173,6 +175,7 @@ impl Bench {
             )
             .await?;
         }
+        draft.unpushed = repository::unpushed(sandbox, shelf.run, redactor).await?;
         draft.own.extend(shelf.store(sandbox, Scope::Changes).await?.map(|(layer, _)| layer));
         let opened = json!({"warm": start == Start::Warm, "durationMs": began.elapsed().as_millis() as u64});
         self.reports.push(Report::new("workspace.opened", opened));

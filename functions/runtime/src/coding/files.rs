@@ -10,6 +10,7 @@ use trama_shared::{
     Error, Result,
     input::{Flag, Line, Whole},
     schema,
+    secrets::REDACTED,
 };
 
 use super::bench::Work;
@@ -81,6 +82,14 @@ pub struct Write {
 }
 
 pub(super) async fn write(work: &mut Work<'_>, Write { path, content }: Write) -> Result<Value> {
+    if content.contains(REDACTED)
+        && text_of(work, &path).await.is_ok_and(|old| !old.contains(REDACTED) && work.redactor.redact(&old) != old)
+    {
+        return Err(Error::invalid_field(
+            "content",
+            "would replace a secret that is hidden from you; use edit_file around it",
+        ));
+    }
     work.sandbox.run(WRITE, &[&path], content.as_bytes(), 0).await?;
     Ok(json!({"bytesWritten": content.len()}))
 }

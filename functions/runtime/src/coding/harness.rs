@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trama_channels::messages::MAX_BODY;
-use trama_sandbox::{Ending, Task};
+use trama_sandbox::{Ending, Limit, Task};
 use trama_shared::{
     Error, Result,
     input::{Text, clip},
@@ -65,6 +65,13 @@ pub(super) async fn run(work: &mut Work<'_>, Input { task }: Input) -> Result<Va
     work.reports.extend(adapter.events.drain(..).filter(|event| &*event.r#type != "file.changed"));
     match (adapter.outcome(), &ending) {
         (Ok(answer), Ending::Exited(0, _)) => Ok(json!({"answer": answer})),
+        // It answers, so that its files are saved.
+        (_, Ending::Stopped(Limit::Time)) if work.setup.is_warm => {
+            let reason = problem(&ending, limits);
+            Ok(
+                json!({"answer": format!("The task is not finished. {reason}. Reply to have it go on."), "stopped": reason}),
+            )
+        }
         (_, Ending::Exited(NOT_FOUND, _)) => {
             Err(Error::conflict("The operator has not installed this agent's harness in the sandbox"))
         }
@@ -90,9 +97,11 @@ pub fn decide(state: &State) -> Decision {
         Some(Ok(_)) if state.reply.is_some() => return close(state),
         Some(Ok(output)) => field(output, "answer").unwrap_or_default(),
     };
-    let has_changes = state.project.as_ref().is_some_and(|draft| !draft.changed.is_empty());
+    let has_changes = state.project.as_ref().is_some_and(|draft| !draft.unpushed.is_empty());
+    let is_finished =
+        outcome(0).is_some_and(|made| made.as_ref().is_ok_and(|output| field(output, "stopped").is_none()));
     let ending = match outcome(1) {
-        None if has_changes && state.spec.tools.iter().any(|tool| tool == OPEN_PULL_REQUEST) => {
+        None if has_changes && is_finished && state.spec.tools.iter().any(|tool| tool == OPEN_PULL_REQUEST) => {
             let words = Vec::from_iter(task.split_whitespace().skip_while(|word| word.starts_with('@'))).join(" ");
             let title = clip(if words.is_empty() { "Changes" } else { &words }, MAX_TITLE);
             return call(OPEN_PULL_REQUEST, json!({"title": title, "body": answer}));

@@ -15,7 +15,7 @@ use crate::{
 };
 
 const READ_AHEAD: usize = 4;
-const MAX_PATH: usize = 500;
+pub const MAX_PATH: usize = 500;
 
 pub struct Shelf<'a> {
     pub ctx: &'a Context,

@@ -12,11 +12,11 @@ mod saving;
 mod shell;
 pub mod tools;
 
-use std::{collections::BTreeSet, fmt::Write};
+use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 use trama_channels::{artifacts::Artifact, links::Linked, project::Layer};
-use trama_sandbox::{MAX_LISTED_CHANGES, PROJECT};
+use trama_sandbox::PROJECT;
 use trama_shared::{
     Context, Result,
     ids::{RoomId, RunId, WorkspaceId},
@@ -48,7 +48,10 @@ impl Setup {
         spec: &mut Spec,
     ) -> Result<Option<Self>> {
         let wants_one = spec.tools.iter().any(|name| tools::needs_a_sandbox(name));
-        let has_one = wants_one && features.zero_to_one && crate::sandbox::driver(ctx).is_ok();
+        let has_one = wants_one
+            && features.zero_to_one
+            && crate::sandbox::driver(ctx).is_ok()
+            && crate::sandbox::serves(ctx, workspace).await?;
         let repo = if has_one { Linked::to(&ctx.store, workspace, room).await? } else { None };
         spec.tools.retain(|name| match name.as_str() {
             tools::OPEN_PULL_REQUEST => repo.is_some(),
@@ -92,8 +95,8 @@ pub struct Draft {
     rebuilds: u32,
     /// Whether it is to be saved at the end.
     is_kept: bool,
-    /// The first of the sources that it has changed.
-    pub changed: BTreeSet<String>,
+    /// What a push would change, if it is a clone.
+    pub unpushed: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -107,11 +110,9 @@ impl Draft {
     pub fn apply(draft: &mut Option<Self>, fact: &ProjectFact) {
         match (fact, draft) {
             (ProjectFact::Opened(opened), draft) => *draft = Some(opened.clone()),
-            (ProjectFact::Changed(layer, paths), Some(draft)) => {
+            (ProjectFact::Changed(layer, unpushed), Some(draft)) => {
                 draft.own.push(*layer);
-                draft
-                    .changed
-                    .extend(paths.iter().take(MAX_LISTED_CHANGES.saturating_sub(draft.changed.len())).cloned());
+                draft.unpushed.clone_from(unpushed);
             }
             (ProjectFact::Changed(..), None) => {}
         }

@@ -7,51 +7,25 @@ use trama_channels::{
     env::Redactor,
     links::{Linked, PullRequest, Repository},
 };
-use trama_sandbox::CHUNK;
+use trama_sandbox::{CHUNK, MAX_LISTED_CHANGES};
 use trama_shared::{
     Error, Result, ids,
-    input::{Line, Text},
+    input::{Line, Text, clip},
     principal::Principal,
 };
 
-use super::{bench::Work, git};
+use super::{Setup, bench::Work, git, layers::MAX_PATH};
 use crate::{engine::Run, sandbox::Sandbox};
 
 const DEPTH: u32 = 50;
 const MAX_PUSH_BYTES: u64 = 32 * 1024 * 1024;
-const MAX_LISTING_BYTES: u64 = 1024 * 1024;
 
-/// Says what to ask for, given the commits that are wanted.
-const SURVEY: &str = r#"
-command -v git >/dev/null || { echo "The sandbox has no git" >&2; exit 1; }
-if [ ! -e .git ]; then
-  git init -q . && git config user.name Trama && git config user.email agent@trama.invalid
-  mkdir -p .git/info && printf '%s\n' node_modules/ .venv/ __pycache__/ > .git/info/exclude
-fi
-for id; do git cat-file -e "$id" 2>/dev/null || echo "want $id"; done
-git for-each-ref --count=50 --format='have %(objectname)' refs/remotes
-[ ! -f .git/shallow ] || sed 's/^/shallow /' .git/shallow
-"#;
-const RECEIVE: &str = r#"git index-pack --stdin --fix-thin >/dev/null; for id; do echo "$id" >> .git/shallow; done"#;
-/// What another thread left uncommitted stays on its own branch. Files from before the first clone stay as changes.
-const SWITCH: &str = r#"
-git update-ref "refs/remotes/origin/$2" "$3"
-if ! git rev-parse -q --verify HEAD >/dev/null; then
-  git symbolic-ref HEAD "refs/heads/$1" && git reset -q "$4" && git checkout-index -aq || git rev-parse -q --verify HEAD
-elif [ "$(git symbolic-ref -q --short HEAD)" != "$1" ]; then
-  git add -A && { git diff --cached --quiet || git commit -qn -m "Work in progress"; }
-  if git rev-parse -q --verify "refs/heads/$1"; then git checkout -q "$1" --; else git checkout -q -b "$1" "$4"; fi
-fi >/dev/null
-"#;
-/// What people have pushed to the branch meanwhile is merged, and never overwritten.
-const COMMIT: &str = r#"
-git add -A && { git diff --cached --quiet && [ ! -f .git/MERGE_HEAD ] || git commit -qn -m "$1"; }
-[ -z "$3" ] || git merge -q --no-edit "$3" >&2 || { echo "Resolve the conflicts with the remote branch, and call again" >&2; exit 1; }
-[ -n "$(git rev-list -1 HEAD "^$2")" ] || { echo "Nothing has changed" >&2; exit 1; }
-git rev-parse HEAD
-"#;
-const PACK: &str = r#"printf '%s\n' "$1" "^$2" ${3:+"^$3"} | git pack-objects -q --revs --stdout --thin"#;
-const CONTENTS: &str = r#"git rev-list --objects "$1" "^$2" ${3:+"^$3"} | cut -c-40 | git cat-file --batch"#;
+const STEPS: &str = include_str!("clone.sh");
+
+/// Takes a step of `clone.sh`, and gives what it prints.
+pub async fn step(sandbox: &mut Sandbox, name_and_arguments: &[&str]) -> Result<Vec<u8>> {
+    sandbox.run(STEPS, name_and_arguments, &[], MAX_PUSH_BYTES).await
+}
 
 /// One for each thread, so that a follow-up adds to the same pull request.
 pub fn branch_of(run: &Run) -> String {
@@ -79,7 +53,7 @@ async fn catch_up(sandbox: &mut Sandbox, repo: &Repository<'_>, linked: &Linked,
     let of_base = found.tips.get(&base).filter(|tip| git::is_commit(tip)).cloned().ok_or_else(missing)?;
     let tips = Tips { of_base, of_branch: found.tips.remove(branch), base };
     let wanted = Vec::from_iter(tips.of_branch.iter().chain([&tips.of_base]).map(String::as_str));
-    let survey = String::from_utf8_lossy(&sandbox.run(SURVEY, &wanted, &[], MAX_LISTING_BYTES).await?).into_owned();
+    let survey = String::from_utf8_lossy(&step(sandbox, &[&["survey"], &wanted[..]].concat()).await?).into_owned();
     let is_sound = |line: &&str| match line.split_once(' ') {
         Some(("want", id)) => wanted.contains(&id),
         Some(("have" | "shallow", id)) => git::is_commit(id),
@@ -95,7 +69,13 @@ async fn catch_up(sandbox: &mut Sandbox, repo: &Repository<'_>, linked: &Linked,
 
 async fn receive(sandbox: &mut Sandbox, repo: &Repository<'_>, arguments: Vec<String>) -> Result<()> {
     let (edges, mut packets) = git::fetch(repo, arguments).await?;
-    sandbox.start(sandbox.script(RECEIVE, &Vec::from_iter(edges.iter().map(String::as_str)), 0)).await?;
+    sandbox
+        .start(sandbox.script(
+            STEPS,
+            &Vec::from_iter(["receive"].into_iter().chain(edges.iter().map(String::as_str))),
+            0,
+        ))
+        .await?;
     let (mut pending, mut room_left) = (Vec::new(), repo.ctx.settings.sandbox.disk_bytes);
     while let Some(piece) = packets.next_piece().await? {
         let too_large = || Error::conflict(format!("{} is larger than the sandbox's disk", repo.name));
@@ -111,8 +91,23 @@ async fn receive(sandbox: &mut Sandbox, repo: &Repository<'_>, arguments: Vec<St
 
 pub async fn check_out(sandbox: &mut Sandbox, repo: &Repository<'_>, linked: &Linked, branch: &str) -> Result<()> {
     let Tips { base, of_base, of_branch } = catch_up(sandbox, repo, linked, branch).await?;
-    let start = of_branch.as_ref().unwrap_or(&of_base);
-    sandbox.run(SWITCH, &[branch, &base, &of_base, start], &[], MAX_LISTING_BYTES).await.map(drop)
+    step(sandbox, &["check_out", branch, &base, &of_base, &of_branch.unwrap_or_default()]).await.map(drop)
+}
+
+/// The changes that a push would make, for whoever is asked to approve it.
+pub async fn unpushed(sandbox: &mut Sandbox, run: &Run, redactor: &Redactor) -> Result<Vec<String>> {
+    if Setup::in_spec(&run.state.spec).is_none_or(|setup| setup.repo.is_none()) {
+        return Ok(Vec::new());
+    }
+    let listing = match step(sandbox, &["list_unpushed", &branch_of(run)]).await {
+        Ok(listing) => redactor.redact(&String::from_utf8_lossy(&listing)),
+        Err(error) if error.is_transient() => return Err(error),
+        Err(_) => "changes that git could not list".into(),
+    };
+    let mut lines = listing.lines();
+    let mut changes = Vec::from_iter(lines.by_ref().take(MAX_LISTED_CHANGES).map(|line| clip(line, MAX_PATH)));
+    changes.extend(Some(lines.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")));
+    Ok(changes)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -140,17 +135,18 @@ pub async fn publish(
     }
     let Tips { base, of_base, of_branch } = catch_up(sandbox, repo, linked, branch).await?;
     let remote = of_branch.as_deref().unwrap_or_default();
-    let head = sandbox.run(COMMIT, &[title, &of_base, remote], &[], MAX_LISTING_BYTES).await?;
+    let head = step(sandbox, &["propose", branch, &of_base, remote, title]).await?;
     let head = str::from_utf8(&head).ok().map(str::trim).filter(|head| git::is_commit(head));
-    let range = [head.ok_or_else(|| Error::conflict("The clone has no commit to push"))?, &of_base, remote];
-    if range[0] != remote {
-        if redactor.finds_a_secret_in(&sandbox.run(CONTENTS, &range, &[], MAX_PUSH_BYTES).await?) {
+    let head = head.ok_or_else(|| Error::conflict("The clone has no commit to push"))?;
+    if head != remote {
+        if redactor.finds_a_secret_in(&step(sandbox, &["contents", head, &of_base, remote]).await?) {
             return Err(Error::conflict(
                 "A commit holds one of the room's secrets. Take it out of the files and of the branch's history",
             ));
         }
-        git::push(repo, branch, of_branch.as_deref(), range[0], &sandbox.run(PACK, &range, &[], MAX_PUSH_BYTES).await?)
-            .await?;
+        let pack = step(sandbox, &["pack", head, &of_base, remote]).await?;
+        git::push(repo, branch, of_branch.as_deref(), head, &pack).await?;
+        step(sandbox, &["note_tip", branch, head]).await?;
     }
     repo.open_pull_request(branch, &base, title, body.as_deref().unwrap_or_default()).await
 }

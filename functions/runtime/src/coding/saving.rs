@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use trama_channels::project::{Layer, Project, Release, Saved};
-use trama_sandbox::{Scope, Task};
+use trama_sandbox::{ROOT, Scope, Task};
 use trama_shared::{Commit, Ctx, Kind, Result, records::workspace::Workspace, store::Write, time::DAY};
 
-use super::{Bench, Draft, Setup, layers::Shelf, tools};
+use super::{Bench, Draft, Setup, layers::Shelf, repository, tools};
 use crate::{
     engine::{Phase, Run},
     sandbox::Sandbox,
@@ -50,16 +50,23 @@ impl Bench {
             return Ok(None);
         }
         let repo = setup.repo.as_ref().map(|repo| repo.name.clone());
-        let better = match rival {
-            // A clone is on one thread's branch, and its truth is on GitHub, so there the later run's stands whole.
-            Some(rival) if repo.is_none() && rival.repo.is_none() => {
-                self.lay_over(ctx, &shelf, draft, &rival.layers).await
+        let rival = rival.filter(|rival| rival.repo == repo);
+        let rework = async {
+            if rival.is_none() && !is_untidy(&layers) && (!is_rebuilt || draft.base.is_empty()) {
+                return Ok(layers.clone());
             }
-            _ if is_untidy(&layers) || (is_rebuilt && !draft.base.is_empty()) => {
-                self.pack_anew(ctx, &shelf, setup).await
-            }
-            _ => Ok(layers.clone()),
+            // It gives up its place first, since there may be only one.
+            self.close().await;
+            let mut sandbox = Sandbox::open(ctx).await?;
+            let better = match rival {
+                Some(rival) if repo.is_some() => take_threads(&mut sandbox, &shelf, draft, &rival.layers).await,
+                Some(rival) => lay_over(&mut sandbox, &shelf, draft, &rival.layers).await,
+                None => pack_anew(&mut sandbox, &shelf, draft).await,
+            };
+            sandbox.close().await;
+            better
         };
+        let better = rework.await;
         match better {
             Ok(better) => layers = better,
             Err(error) if error.is_transient() && error.kind != Kind::Upstream => return Err(error),
@@ -68,25 +75,39 @@ impl Bench {
         project.saved = Some(Saved { layers, repo, run: run.id, at: ctx.now(), rebuilds: draft.rebuilds });
         Ok(Some(Commit::of([Write::save(Project::key(run.workspace, room), found.as_ref(), &project)])))
     }
+}
 
-    async fn pack_anew(&mut self, ctx: &Ctx, shelf: &Shelf<'_>, setup: &Setup) -> Result<Vec<Layer>> {
-        self.prepare(ctx, shelf, setup).await?;
-        let sandbox = self.sandbox.as_mut().ok_or_else(|| anyhow::anyhow!("no sandbox was made"))?;
-        Ok(Vec::from_iter(shelf.store(sandbox, Scope::Everything).await?.map(|(layer, _)| layer)))
-    }
+/// `layers`, and then one with what has changed.
+async fn extend(layers: &[Layer], sandbox: &mut Sandbox, shelf: &Shelf<'_>, scope: Scope) -> Result<Vec<Layer>> {
+    Ok(layers.iter().copied().chain(shelf.store(sandbox, scope).await?.map(|(layer, _)| layer)).collect())
+}
 
-    /// Both runs' changes stand. Where they meet, this one's file or folder of dependencies replaces the other's whole.
-    async fn lay_over(&mut self, ctx: &Ctx, shelf: &Shelf<'_>, draft: &Draft, theirs: &[Layer]) -> Result<Vec<Layer>> {
-        self.close().await;
-        let mut sandbox = Sandbox::open(ctx).await?;
-        let changes = async {
-            shelf.restore(&mut sandbox, &draft.base).await?;
-            sandbox.perform(Task::Mark).await?;
-            shelf.restore(&mut sandbox, &draft.own).await?;
-            shelf.store(&mut sandbox, Scope::Units).await
-        };
-        let changes = changes.await;
-        sandbox.close().await;
-        Ok(theirs.iter().copied().chain(changes?.map(|(layer, _)| layer)).collect())
-    }
+async fn begin_again(sandbox: &mut Sandbox, shelf: &Shelf<'_>, layers: &[Layer]) -> Result<()> {
+    sandbox.run(r#"find "$1" -mindepth 1 -delete"#, &[ROOT], &[], 0).await?;
+    shelf.restore(sandbox, layers).await?;
+    sandbox.perform(Task::Mark).await
+}
+
+async fn pack_anew(sandbox: &mut Sandbox, shelf: &Shelf<'_>, draft: &Draft) -> Result<Vec<Layer>> {
+    shelf.restore(sandbox, &draft.layers()).await?;
+    extend(&[], sandbox, shelf, Scope::Everything).await
+}
+
+/// Both runs' changes stand. Where they meet, this one's file or folder of dependencies replaces the other's whole.
+async fn lay_over(sandbox: &mut Sandbox, shelf: &Shelf<'_>, draft: &Draft, theirs: &[Layer]) -> Result<Vec<Layer>> {
+    begin_again(sandbox, shelf, &draft.base).await?;
+    shelf.restore(sandbox, &draft.own).await?;
+    let both = extend(theirs, sandbox, shelf, Scope::Units).await?;
+    // Together they may not fit, and then this run's stand alone.
+    begin_again(sandbox, shelf, &both).await?;
+    extend(&both, sandbox, shelf, Scope::Changes).await
+}
+
+/// This run's clone stands, with every other thread as the other run left it.
+async fn take_threads(sandbox: &mut Sandbox, shelf: &Shelf<'_>, draft: &Draft, theirs: &[Layer]) -> Result<Vec<Layer>> {
+    shelf.restore(sandbox, theirs).await?;
+    repository::step(sandbox, &["set_rival_aside"]).await?;
+    begin_again(sandbox, shelf, &draft.layers()).await?;
+    repository::step(sandbox, &["take_rivals_threads", &repository::branch_of(shelf.run)]).await?;
+    extend(&draft.layers(), sandbox, shelf, Scope::Changes).await
 }

@@ -27,11 +27,11 @@ pub struct Input {
     command: Text<30_000>,
 }
 
-/// Whether one of the programs that it starts is a usual way to test, lint or build.
-fn is_check(command: &str) -> bool {
+/// What follows the last of its programs that is a usual way to test, lint or build.
+fn after_check(command: &str) -> Option<&str> {
     static CHECK: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?x) (^|[;&|\n(]) \s* (\w+=\S*\s+)* (
-            (npm|pnpm|yarn|bun|deno|cargo|go|make|just|mvn|gradle|\./gradlew|dotnet|mix)\s+(run\s+)?
+        let pattern = r"(?x) (^|[;&|\n(]) \s* (\w+=\S*\s+)* (timeout\s+\w+\s+)? ([\w./-]*/)? (
+            (npm|pnpm|yarn|bun|deno|cargo|go|make|just|mvn|gradlew?|dotnet|mix)\s+(run\s+)?
                 (test|nextest|check|lint|clippy|vet|typecheck|build)
             | ((npx|uv\s+run|bundle\s+exec|python3?(\s+-m)?|node|bash|sh)\s+)?
                 (pytest|unittest|tox|mypy|ruff\s+check|jest|vitest|mocha|tsc|eslint|rspec|--test|[\w./-]*(test|check)[\w.-]*\.(sh|py|[cm]?js))
@@ -39,7 +39,8 @@ fn is_check(command: &str) -> bool {
         Regex::new(pattern).expect("a valid pattern")
     });
     // What follows `<<` is a file's text.
-    CHECK.is_match(command.split("<<").next().unwrap_or_default())
+    let last = CHECK.find_iter(command.split("<<").next()?).last()?;
+    Some(command[last.end()..].trim_end())
 }
 
 fn ends_of(text: &str) -> String {
@@ -53,16 +54,18 @@ fn ends_of(text: &str) -> String {
 }
 
 pub(super) async fn run(work: &mut Work<'_>, Input { command }: Input) -> Result<Value> {
-    let (is_check, began) = (is_check(&command), Instant::now());
+    let (check, began) = (after_check(&command), Instant::now());
     // A check that is piped into `tail` has still failed.
-    let task = work.command(IN_BASH, &[if is_check { "-o pipefail" } else { "" }, &command], MAX_OUTPUT_BYTES);
+    let task = work.command(IN_BASH, &[if check.is_some() { "-o pipefail" } else { "" }, &command], MAX_OUTPUT_BYTES);
     let limits = task.limits;
     work.sandbox.start(Task::Command(task)).await?;
     let (output, ending) = work.sandbox.finish(MAX_OUTPUT_BYTES).await?;
     let code = if let Ending::Exited(code, _) = ending { Some(code) } else { None };
-    if is_check {
+    if let Some(rest) = check {
+        // Then the status is another program's.
+        let passed = (![";", "||", "\n"].iter().any(|sign| rest.contains(sign))).then_some(code == Some(0));
         let (command, millis) = (clip(&command, 1000), began.elapsed().as_millis() as u64);
-        let check = json!({"command": command, "passed": code == Some(0), "exitCode": code, "durationMs": millis});
+        let check = json!({"command": command, "passed": passed, "exitCode": code, "durationMs": millis});
         work.reports.push(Report::new("check.completed", check));
     }
     // Secrets go first, since half of one would no longer be recognised.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use trama_shared::{Context, Ctx, Result, input, operation::Operation, principal::Caller};
+use trama_shared::{Context, Ctx, Error, Result, input, operation::Operation, principal::Caller};
 
 use super::{apps, bench::Work, files, harness, repository, shell};
 use crate::engine::calls::SideEffect;
@@ -44,7 +44,10 @@ pub fn operations() -> [Operation; 8] {
             SAVE_APP,
             "Save a folder of static files, with an index.html, as the next version of the room's web app of this title. Put the `previewUrl` in your answer. Only a person can publish it.",
         ),
-        declare::<apps::Open>(OPEN_APP, "Copy the files of one of the room's apps into a folder, to revise them."),
+        declare::<apps::Open>(
+            OPEN_APP,
+            "Copy the files of one of the room's apps into a folder, to revise them. Other files in it stay, so choose an empty one.",
+        ),
         declare::<repository::Proposal>(
             OPEN_PULL_REQUEST,
             "Commit all changes, push this thread's branch, and open its pull request or add to it.",
@@ -73,6 +76,7 @@ pub(super) async fn perform(work: &mut Work<'_>, tool: &str, given: Map<String, 
         SAVE_APP => apps::save(work, input::read(given)?).await,
         OPEN_APP => apps::open(work, input::read(given)?).await,
         OPEN_PULL_REQUEST => repository::propose(work, input::read(given)?).await,
-        _ => harness::run(work, input::read(given)?).await,
+        CODING_AGENT => harness::run(work, input::read(given)?).await,
+        _ => Err(Error::not_found("Tool")),
     }
 }

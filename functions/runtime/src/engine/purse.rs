@@ -42,17 +42,22 @@ pub enum Funding {
 }
 
 pub async fn arrange(ctx: &Ctx, run: &Run, quote: &Quote) -> Result<Funding> {
-    let (purse, month) = (&run.state.purse, ctx.now().start_of_month());
+    let (purse, wanted, now) = (&run.state.purse, quote.with(USUAL_ANSWER), ctx.now());
     if purse.left() >= quote.most() {
         return Ok(Funding::Covered);
     }
-    let held_in = purse.hold.as_ref().map_or(month, |hold| hold.month);
-    let mut books = Books::open(ctx, run.workspace, &run.state.spec.accounts(), held_in).await?;
-    purse.hold.iter().for_each(|hold| books.settle(hold, purse.spent));
+    let accounts = run.state.spec.accounts();
+    let mut books = match &purse.hold {
+        Some(hold) => Books::settling(ctx, run.workspace, &accounts, hold, purse.spent).await?,
+        None => {
+            let mut books = Books::open(ctx, run.workspace, &accounts, now.start_of_month()).await?;
+            books.choose_pot(ctx, wanted).await.map(|()| books)?
+        }
+    };
     let (account, unspent) = books.tightest();
-    let amount = (unspent / RUNS_AT_ONCE).clamp(quote.with(USUAL_ANSWER), 2 * quote.most()).min(unspent);
+    let amount = (unspent / RUNS_AT_ONCE).clamp(wanted, 2 * quote.most()).min(unspent);
     Ok(match &purse.hold {
-        Some(_) if held_in != month || amount > books.free() => {
+        Some(_) if books.has_run_its_course(now, wanted) || amount > books.free() => {
             Funding::Released(Fact::Reserved(None), books.into_commit(ctx).await?)
         }
         _ if unspent < quote.with(SHORTEST_ANSWER) => Funding::Refused(refusal(account)),
@@ -61,22 +66,23 @@ pub async fn arrange(ctx: &Ctx, run: &Run, quote: &Quote) -> Result<Funding> {
     })
 }
 
-fn refusal(account: Account) -> Failure {
-    let (whose, action) = match account {
-        Account::Workspace => ("The workspace", "set_workspace_budget"),
-        Account::Room(_) => ("This room", "set_channel_budget"),
-        Account::Agent(_) => ("This agent", "update_agent"),
+fn refusal(account: Option<Account>) -> Failure {
+    let of_budget = |whose: &str, action: &str| {
+        format!(
+            "{whose} has too little of its monthly budget left for a model call. An admin can raise it with `{action}`."
+        )
     };
-    let message = format!(
-        "{whose} has too little of its monthly budget left for a model call. An admin can raise it with `{action}`."
-    );
+    let message = match account {
+        Some(Account::Workspace) => of_budget("The workspace", "set_workspace_budget"),
+        Some(Account::Room(_)) => of_budget("This room", "set_channel_budget"),
+        Some(Account::Agent(_)) => of_budget("This agent", "update_agent"),
+        None => "The workspace has too little of its allowance left for a model call. Settings, Budgets says when it renews.".into(),
+    };
     Failure::new(Failure::OVER_BUDGET, message)
 }
 
 /// For the step with which a run comes to rest.
 pub async fn settle(ctx: &Ctx, run: &Run) -> Result<Commit> {
     let Purse { hold: Some(hold), spent, .. } = &run.state.purse else { return Ok(Commit::default()) };
-    let mut books = Books::open(ctx, run.workspace, &run.state.spec.accounts(), hold.month).await?;
-    books.settle(hold, *spent);
-    books.into_commit(ctx).await
+    Books::settling(ctx, run.workspace, &run.state.spec.accounts(), hold, *spent).await?.into_commit(ctx).await
 }

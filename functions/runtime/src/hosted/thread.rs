@@ -179,16 +179,14 @@ fn approval(run: &Run, number: usize) -> (String, Card) {
         Some(call) => format!("`{}`, with an input that is too long to show here.", call.name),
         None => String::new(),
     };
-    if let Some(draft) = run.state.project.as_ref().filter(|_| call.is_some_and(|call| call.name == OPEN_PULL_REQUEST))
-    {
-        let paths = clip(
-            &Vec::from_iter(draft.changed.iter().map(|path| path.escape_debug().to_string())).join("\n    "),
-            MAX_SHOWN_PATHS,
-        );
-        subject += &format!(
-            "\n\nIt pushes all that is on this thread's branch. This run has changed:\n\n    {}",
-            if paths.is_empty() { "nothing" } else { &paths }
-        );
+    if call.is_some_and(|call| call.name == OPEN_PULL_REQUEST) && review.status == Status::Pending {
+        subject += &match run.state.project.as_ref().map(|draft| &draft.unpushed) {
+            Some(changes) => {
+                let list = clip(&changes.join("\n    "), MAX_SHOWN_PATHS);
+                format!("\n\nIt pushes these changes:\n\n    {}", if list.is_empty() { "none" } else { &list })
+            }
+            None => "\n\nIt pushes what earlier runs in this thread have left. This run has not looked at it.".into(),
+        };
     }
     let card = ApprovalCard {
         task_id,

@@ -9,6 +9,7 @@ use serde_json::json;
 use trama_shared::{
     Context, Error, Result,
     ids::WorkspaceId,
+    records::funds::Allowance,
     secrets::Sealed,
     settings::{McpAddress, McpServer},
     store::{Key, Row, Write, retry},
@@ -108,9 +109,13 @@ pub struct Draft {
 
 impl Draft {
     pub async fn load(ctx: &Context, workspace: WorkspaceId) -> Result<Self> {
-        let found = ctx.store.get(Catalogue::key(workspace)).await?;
+        let (found, allowance) =
+            futures::try_join!(ctx.store.get(Catalogue::key(workspace)), Allowance::load(ctx, workspace))?;
         let mut catalogue = found.as_deref().cloned().unwrap_or_default();
-        for server in configured(ctx, workspace) {
+        // A gift lets an outsider into a closed deployment too.
+        for server in
+            configured(ctx, workspace).filter(|server| server.workspaces.is_some() || !allowance.is_an_outsiders())
+        {
             catalogue.0.entry(server.id.clone()).or_default();
         }
         Ok(Self { workspace, found, catalogue })

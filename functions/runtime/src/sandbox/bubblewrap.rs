@@ -40,7 +40,8 @@ const SETTINGS: [&str; 11] = [
     "services",
     "protocols",
 ];
-const OWN_FILES: [(&str, &str); 3] = [
+const OWN_FILES: [(&str, &str); 4] = [
+    ("/etc/gitconfig", "[user]\nname = Trama\nemail = agent@trama.invalid\n"),
     ("/etc/passwd", "agent:x:1000:1000::/work/home:/bin/sh\n"),
     ("/etc/group", "agent:x:1000:\n"),
     ("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"),

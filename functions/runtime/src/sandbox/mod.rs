@@ -14,7 +14,9 @@ use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::Serialize;
 use trama_sandbox::{CHUNK, Command, Ending, Limit, Limits, MAX_FILES, MAX_PROCESSES, Reply, Request, Task};
-use trama_shared::{Context, Ctx, Error, Kind, Result, input::clip, settings::SandboxHost};
+use trama_shared::{
+    Context, Ctx, Error, Kind, Result, ids::WorkspaceId, input::clip, records::funds::Allowance, settings::SandboxHost,
+};
 
 /// The guest keeps a command to its time. This much more, and it is the guest that has failed.
 const GRACE: Duration = Duration::from_secs(60);
@@ -54,6 +56,10 @@ pub fn driver(ctx: &Context) -> Result<&'static str, &str> {
         #[cfg(not(target_os = "linux"))]
         SandboxHost::Bubblewrap(_) => Err("A sandbox on one machine needs Linux"),
     }
+}
+
+pub(crate) async fn serves(ctx: &Context, workspace: WorkspaceId) -> Result<bool> {
+    Ok(ctx.settings.sandbox.is_for_outsiders || !Allowance::load(ctx, workspace).await?.is_an_outsiders())
 }
 
 fn broken(cause: anyhow::Error) -> Error {

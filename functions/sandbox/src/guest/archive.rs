@@ -40,7 +40,12 @@ pub fn pack(difference: &Difference, output: impl Write) -> anyhow::Result<()> {
         header.set_metadata(about);
         let first_name = *first_names.entry(about.ino()).or_insert(*path);
         if about.is_symlink() {
-            archive.append_link(&mut header, path, fs::read_link(whole_path)?)?;
+            // The library tidies a target that fits in the header, which git would take for a change.
+            let target = fs::read_link(whole_path)?;
+            match header.set_link_name_literal(target.as_os_str().as_bytes()) {
+                Ok(()) => archive.append_data(&mut header, path, io::empty())?,
+                Err(_) => archive.append_link(&mut header, path, target)?,
+            }
         } else if about.is_dir() {
             archive.append_data(&mut header, path, io::empty())?;
         } else if first_name != *path {
@@ -85,8 +90,10 @@ fn write(root: &Dir, path: &Path, entry: &mut Entry<impl Read>) -> anyhow::Resul
     if !(kind.is_dir() && root.symlink_metadata(path).is_ok_and(|about| about.is_dir())) {
         remove(root, path)?;
     }
-    // Another run may have removed the folder that this one wrote in.
+    // Another run may have removed the folder that this one wrote in, or put a file in its place.
     if let Some(folder) = path.parent().filter(|folder| !root.is_dir(folder)) {
+        let is_file = |place: &&Path| root.symlink_metadata(place).is_ok_and(|about| about.is_file());
+        folder.ancestors().find(is_file).map_or(Ok(()), |file| root.remove_file(file))?;
         root.create_dir_all(folder)?;
     }
     match (kind, entry.link_name()?) {

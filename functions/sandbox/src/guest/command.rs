@@ -5,6 +5,7 @@ use std::{
     collections::HashMap,
     io::{self, PipeReader, Read, Write},
     os::unix::process::CommandExt,
+    path::Path,
     process::{self, Stdio},
     sync::mpsc::{self, Receiver},
     thread,
@@ -23,12 +24,19 @@ const NICENESS: i32 = 15;
 
 pub fn run(command: Command, input: PipeReader, mut output: impl Write + Send) -> anyhow::Result<Ending> {
     let Command { script, args, env, limits } = command;
-    [PROJECT, HOME].iter().try_for_each(std::fs::create_dir_all)?;
+    for folder in [PROJECT, HOME].into_iter().filter(|folder| !Path::new(folder).is_dir()) {
+        std::fs::remove_file(folder).ok();
+        std::fs::create_dir_all(folder)?;
+    }
+    // A room's own `PATH` comes before the sandbox's.
+    let own_path = env.iter().filter(|(name, _)| name == "PATH").map(|(_, value)| value.clone());
+    let path = Vec::from_iter(own_path.chain(std::env::var("PATH"))).join(":");
     let ((stdout, stdout_end), (mut stderr, stderr_end)) = (io::pipe()?, io::pipe()?);
     let shell = process::Command::new("/bin/sh")
         .args(["-c", &script, "sh"])
         .args(args)
         .envs(env)
+        .env("PATH", path)
         .current_dir(PROJECT)
         .process_group(0)
         .stdin(Stdio::from(input))
@@ -80,14 +88,21 @@ fn watch(limits: Limits, outcomes: &Receiver<Result<i32, Limit>>) -> anyhow::Res
         if let Ok(outcome) = outcomes.recv_timeout(LOOK_EVERY) {
             return Ok(outcome);
         }
-        let (mut memory, mut threads) = (0, 0);
+        let (mut resident, mut threads) = (Vec::new(), 0);
         for status in descendants()?.iter().filter_map(|id| Process::new(*id).and_then(|one| one.status()).ok()) {
-            memory += 1024 * [status.rssanon, status.rssshmem, status.vmswap].into_iter().flatten().sum::<u64>();
+            resident.push((
+                status.pid,
+                1024 * [status.rssanon, status.rssshmem, status.vmswap].into_iter().flatten().sum::<u64>(),
+            ));
             threads += status.threads;
         }
+        // The quick sum counts what forked processes share once for each of them.
+        let is_over = resident.iter().map(|(_, bytes)| bytes).sum::<u64>() > limits.memory_bytes
+            && resident.iter().map(|(id, bytes)| share_of_memory(*id).unwrap_or(*bytes)).sum::<u64>()
+                > limits.memory_bytes;
         let breaches = [
             (Limit::Time, Instant::now() > deadline),
-            (Limit::Memory, memory > limits.memory_bytes),
+            (Limit::Memory, is_over),
             (Limit::Processes, threads > MAX_PROCESSES),
             (Limit::Files, [ROOT, "/tmp", "/dev/shm"].into_iter().any(|place| files_in_memory(place) > 2 * MAX_FILES)),
         ];
@@ -95,6 +110,12 @@ fn watch(limits: Limits, outcomes: &Receiver<Result<i32, Limit>>) -> anyhow::Res
             return Ok(Err(limit));
         }
     }
+}
+
+fn share_of_memory(process: i32) -> Option<u64> {
+    let summary = Process::new(process).ok()?.smaps_rollup().ok()?.memory_map_rollup;
+    let sizes = &summary.iter().next()?.extension.map;
+    ["Pss_Anon", "Pss_Shmem", "SwapPss"].iter().map(|kind| sizes.get(*kind)).sum()
 }
 
 /// An empty file takes none of a tmpfs's size, but it takes memory.

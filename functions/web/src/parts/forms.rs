@@ -24,7 +24,7 @@ impl Act {
         Self { question: Some(question.into()), ..self }
     }
 
-    /// Where to go afterwards. `{name}` stands for a field of the output.
+    /// Where to go afterwards. `{name}` stands for a field of the output, and `{url}` alone for a whole address.
     pub fn then(self, path: String) -> Self {
         Self { then: Some(path), ..self }
     }

@@ -39,11 +39,10 @@ pub fn badge(status: impl Serialize) -> Markup {
     let status = json!(status);
     let status = status.as_str().unwrap_or_default();
     let tone = match status {
-        "completed" | "approved" | "accepted" | "done" | "connected" | "merged" | "published" | "ready" | "on" => {
-            "good"
-        }
-        "failed" | "rejected" | "quarantined" | "removed" | "error" => "bad",
-        "waiting_human" | "pending" | "changes" | "changed" | "in_review" | "new" => "wary",
+        "completed" | "approved" | "accepted" | "done" | "connected" | "merged" | "published" | "active"
+        | "delivered" | "ready" | "on" => "good",
+        "failed" | "rejected" | "quarantined" | "removed" | "bounced" | "complained" | "error" => "bad",
+        "waiting_human" | "pending" | "changes" | "changed" | "in_review" | "unconfirmed" | "new" => "wary",
         "running" | "in_progress" | "open" => "busy",
         _ => "calm",
     };

@@ -48,10 +48,14 @@ pub fn budget(budget: &Budget, setter: Option<Act>) -> Markup {
 pub async fn budgets(view: &View) -> Result<Markup> {
     let (room, chooser) = chosen_room(view).await?;
     let id = json!({"channelId": room.id});
-    let (of_workspace, of_room) =
-        futures::try_join!(view.read("get_workspace_budget", json!({})), view.read("get_channel_budget", id.clone()))?;
+    let (plan, of_workspace, of_room) = futures::try_join!(
+        super::plan::draw(view),
+        view.read("get_workspace_budget", json!({})),
+        view.read("get_channel_budget", id.clone())
+    )?;
     let setter = |operation, input| view.may(operation).then(|| act(operation, input));
     Ok(html! {
+        (plan)
         (section(
             "Workspace budget",
             "It covers every model call. Admins are told at 80%.",

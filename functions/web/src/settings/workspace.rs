@@ -70,6 +70,12 @@ pub async fn draw(view: &View) -> Result<Markup> {
                 }
             }
         }))
+        @if view.who.is_founder {
+            (section("Admin", "For the founders of this deployment.", html! { .buttons {
+                a.button href="/admin/invitations" { "Invitations" }
+                a.button href="/admin/outreach" { "Outreach" }
+            } }))
+        }
         @if !rooms.is_empty() {
             (section("Archived rooms", "", html! {
                 .rows {
