@@ -3,6 +3,30 @@ Transform: [AWS::LanguageExtensions, AWS::Serverless-2016-10-31]
 Description: Trama, a workspace where people and AI agents share rooms
 
 Parameters:
+  Domain:
+    Type: String
+    Default: ""
+    AllowedPattern: ^$|^[a-z0-9-]+(\.[a-z0-9-]+)+$
+    Description: A host name of your own. Empty means CloudFront's.
+  DomainCertificate:
+    Type: String
+    Default: ""
+    AllowedPattern: ^$|^arn:[a-z-]+:acm:us-east-1:.+$
+    Description: ARN of an ACM certificate for it, which CloudFront takes only from us-east-1.
+  AlarmEmail:
+    Type: String
+    Default: ""
+    AllowedPattern: ^$|^[^@ ]+@[^@ ]+$
+    Description: Who is told of alarms. Empty means nobody.
+  Dashboard:
+    Type: String
+    Default: "off"
+    AllowedValues: ["on", "off"]
+    Description: A CloudWatch dashboard, which costs $3 a month beyond an account's first three.
+  NewerKeys:
+    Type: String
+    Default: ""
+    Description: Name or ARN of a secret with signing keys that replace the first, newest first, with spaces between.
   Model:
     Type: String
     Default: bedrock/global.amazon.nova-2-lite-v1:0
@@ -98,6 +122,10 @@ Parameters:
     Type: String
     Default: ""
     Description: The addresses of founders other than the first owner, with commas between.
+  OwnWorkspaces:
+    Type: String
+    Default: ""
+    Description: The ids of more workspaces that are not outsiders', with commas between.
   Plans:
     Type: String
     Default: "off"
@@ -152,7 +180,17 @@ Parameters:
     AllowedValues: [1, 7, 14, 30, 90, 180, 365]
     Description: How long function logs are kept.
 
+Rules:
+  DomainHasCertificate:
+    RuleCondition: !Not [!Equals [!Ref Domain, ""]]
+    Assertions:
+      - { Assert: !Not [!Equals [!Ref DomainCertificate, ""]], AssertDescription: Domain needs DomainCertificate. }
+
 Conditions:
+  HasDomain: !Not [!Equals [!Ref Domain, ""]]
+  HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
+  HasDashboard: !Equals [!Ref Dashboard, "on"]
+  HasNewerKeys: !Not [!Equals [!Ref NewerKeys, ""]]
   ChatStreams: !Equals [!Ref ChatResponseMode, stream]
   ChatBuffers: !Not [!Condition ChatStreams]
   HasModelKey: !Not [!Equals [!Ref ModelKeySecret, ""]]
@@ -229,6 +267,9 @@ Mappings:
         - ANY /unsubscribe/{key}
     Mcp:
       Keys: [$default, GET /api/v1/docs/json, GET /api/v1/docs/openapi.json]
+  JobAlarms:
+    Overdue: { Periods: 3, Description: Jobs have kept waiting for the sweep for fifteen minutes }
+    Parked: { Periods: 1, Description: A job is out of attempts }
   ManagedByAws:
     CloudFront:
       CachingDisabled: 4135ea2d-6df8-44a3-9df3-4b5a84be39ad
@@ -251,8 +292,12 @@ Globals:
         TRAMA_BUCKET: !Ref Bucket
         TRAMA_JOBS_QUEUE_URL: !Ref JobsQueue
         TRAMA_RUNS_QUEUE_URL: !Ref RunsQueue
-        TRAMA_SECRET: !Sub "{{resolve:secretsmanager:${SigningSecret}}}"
-        TRAMA_PUBLIC_URL: !Sub https://${Distribution.DomainName}
+        TRAMA_STACK: !Ref AWS::StackName
+        TRAMA_SECRET: !If
+          - HasNewerKeys
+          - !Sub "{{resolve:secretsmanager:${NewerKeys}}} {{resolve:secretsmanager:${SigningSecret}}}"
+          - !Sub "{{resolve:secretsmanager:${SigningSecret}}}"
+        TRAMA_PUBLIC_URL: !If [HasDomain, !Sub "https://${Domain}", !Sub "https://${Distribution.DomainName}"]
         TRAMA_WAKE_URL: !Sub wss://${WakeApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}
         TRAMA_WAKE_ENDPOINT: !Sub https://${WakeApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}/websocket
         TRAMA_MODEL: !Ref Model
@@ -270,6 +315,7 @@ Globals:
         TRAMA_MAIL_FROM: !Ref MailFrom
         TRAMA_REGISTRATION: !Ref Registration
         TRAMA_FOUNDERS: !Ref Founders
+        TRAMA_OWN_WORKSPACES: !Ref OwnWorkspaces
         TRAMA_PLANS: !Ref Plans
         TRAMA_FREE_CREDITS: !Ref FreeCredits
         TRAMA_FREE_CREDITS_IN_ALL: !Ref FreeCreditsInAll
@@ -286,9 +332,10 @@ Resources:
 
   Table:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: RetainExceptOnCreate
+    DeletionPolicy: Retain # a failed first deployment could not delete a protected table either
     UpdateReplacePolicy: Retain
     Properties:
+      DeletionProtectionEnabled: true
       BillingMode: PAY_PER_REQUEST
       AttributeDefinitions:
         - { AttributeName: pk, AttributeType: S }
@@ -312,6 +359,11 @@ Resources:
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
+      # What is erased stays for as long as the table can be taken back to a time that names it.
+      VersioningConfiguration: { Status: Enabled }
+      LifecycleConfiguration:
+        Rules:
+          - { Status: Enabled, NoncurrentVersionExpiration: { NoncurrentDays: 35 }, ExpiredObjectDeleteMarker: true }
       PublicAccessBlockConfiguration:
         BlockPublicAcls: true
         BlockPublicPolicy: true
@@ -900,6 +952,11 @@ Resources:
         Enabled: true
         Comment: !Ref AWS::StackName
         HttpVersion: http2and3
+        Aliases: !If [HasDomain, [!Ref Domain], !Ref AWS::NoValue]
+        ViewerCertificate: !If
+          - HasDomain
+          - { AcmCertificateArn: !Ref DomainCertificate, SslSupportMethod: sni-only, MinimumProtocolVersion: TLSv1.2_2021 }
+          - !Ref AWS::NoValue
         # One attempt each: CloudFront would otherwise repeat a GET that timed out.
         Origins:
           - Id: http
@@ -946,10 +1003,97 @@ Resources:
           - { ErrorCode: 503, ErrorCachingMinTTL: 0 }
           - { ErrorCode: 504, ErrorCachingMinTTL: 0 }
 
+  # ---- Watching. docs/operating.md says what to do about each alarm.
+
+  Alarms:
+    Type: AWS::SNS::Topic
+
+  AlarmSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasAlarmEmail
+    Properties: { TopicArn: !Ref Alarms, Protocol: email, Endpoint: !Ref AlarmEmail }
+
+  Fn::ForEach::QueueAlarms:
+    - Name
+    - [Jobs, Runs]
+    - ${Name}DeadLettersAlarm:
+        Type: AWS::CloudWatch::Alarm
+        Properties:
+          AlarmDescription: A message has failed five times
+          Namespace: AWS/SQS
+          MetricName: ApproximateNumberOfMessagesVisible
+          Dimensions: [{ Name: QueueName, Value: !GetAtt [!Sub "${Name}DeadLetters", QueueName] }]
+          Statistic: Maximum
+          Period: 300
+          EvaluationPeriods: 1
+          ComparisonOperator: GreaterThanThreshold
+          Threshold: 0
+          TreatMissingData: ignore # a queue that is left alone stops reporting
+          AlarmActions: [!Ref Alarms]
+
+  Fn::ForEach::JobAlarms:
+    - Name
+    - [Overdue, Parked]
+    - ${Name}JobsAlarm:
+        Type: AWS::CloudWatch::Alarm
+        Properties:
+          AlarmDescription: !FindInMap [JobAlarms, !Ref Name, Description]
+          Namespace: Trama
+          MetricName: !Sub ${Name}Jobs
+          Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+          Statistic: Sum
+          Period: 300
+          EvaluationPeriods: !FindInMap [JobAlarms, !Ref Name, Periods]
+          ComparisonOperator: GreaterThanThreshold
+          Threshold: 0
+          TreatMissingData: notBreaching
+          AlarmActions: [!Ref Alarms]
+
+  SweepAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The worker has not run for fifteen minutes
+      Namespace: AWS/Lambda
+      MetricName: Invocations
+      Dimensions: [{ Name: FunctionName, Value: !Ref WorkerFunction }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref Alarms]
+
+  Overview:
+    Type: AWS::CloudWatch::Dashboard
+    Condition: HasDashboard
+    Properties:
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "metric", "width": 8, "properties": {"title": "Requests", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+            ["AWS/ApiGateway", "Count", "ApiId", "${HttpApi}"], [".", "4xx", ".", "."], [".", "5xx", ".", "."],
+            [".", "Count", "ApiName", "${AWS::StackName}-chat"], [".", "5XXError", ".", "."]]}},
+          {"type": "metric", "width": 8, "properties": {"title": "Latency", "region": "${AWS::Region}", "stat": "p50", "metrics": [
+            ["AWS/ApiGateway", "Latency", "ApiId", "${HttpApi}"]]}},
+          {"type": "metric", "width": 8, "properties": {"title": "Jobs and runs", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+            ["Trama", "OverdueJobs", "Stack", "${AWS::StackName}"], [".", "ParkedJobs", ".", "."], [".", "FailedRuns", ".", "."]]}},
+          {"type": "metric", "width": 8, "properties": {"title": "Oldest message", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
+            ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${JobsQueue.QueueName}"], [".", ".", ".", "${RunsQueue.QueueName}"]]}},
+          {"type": "metric", "width": 8, "properties": {"title": "Worker", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+            ["AWS/Lambda", "Invocations", "FunctionName", "${WorkerFunction}"], [".", "Errors", ".", "."], [".", "Throttles", ".", "."]]}},
+          {"type": "metric", "width": 8, "properties": {"title": "Table", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+            ["AWS/DynamoDB", "ConsumedReadCapacityUnits", "TableName", "${Table}"], [".", "ConsumedWriteCapacityUnits", ".", "."],
+            [".", "ReadThrottleEvents", ".", "."], [".", "WriteThrottleEvents", ".", "."]]}}
+        ]}
+
 Outputs:
   Url:
     Description: Where Trama answers
-    Value: !Sub https://${Distribution.DomainName}
+    Value: !If [HasDomain, !Sub "https://${Domain}", !Sub "https://${Distribution.DomainName}"]
+  DomainTarget:
+    Condition: HasDomain
+    Description: Where the CNAME record for <Domain> must point
+    Value: !GetAtt Distribution.DomainName
   AppsTarget:
     Condition: ServesApps
     Description: Where the CNAME record for *.<AppsDomain> must point

@@ -21,6 +21,7 @@ pub mod search;
 pub mod secrets;
 pub mod settings;
 pub mod store;
+pub mod telemetry;
 pub mod time;
 
 mod commit;
@@ -28,10 +29,3 @@ mod commit;
 pub use commit::Commit;
 pub use context::{Context, Ctx};
 pub use error::{Error, Kind, Result};
-
-/// Trama's own events, and only errors from libraries: at lower levels some of them print whole requests.
-pub fn log_filter() -> tracing_subscriber::filter::Targets {
-    use tracing::Level;
-    let own_and_request_ids = [("trama", Level::INFO), ("lambda_runtime", Level::INFO)];
-    tracing_subscriber::filter::Targets::new().with_default(Level::ERROR).with_targets(own_and_request_ids)
-}

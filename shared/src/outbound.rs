@@ -22,7 +22,7 @@ const TIME_FOR_A_DOWNLOAD: Duration = Duration::from_secs(15);
 pub const REFUSAL: &str = "leads to a private address, which the operator has not allowed in `TRAMA_PRIVATE_HOSTS`";
 
 /// Built on first use, since loading the system's certificates would slow every start.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Outbound {
     trusting: OnceCell<Client>,
     guarded: OnceCell<Client>,

@@ -128,19 +128,28 @@ pub enum Rejection {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Sealed(String);
 
-/// Signs with keys derived from the deployment's one secret.
+/// Signs with keys derived from the deployment's newest secret.
 pub struct Signer {
     root: hmac::Key,
+    /// They only open what they have sealed.
+    retired: Vec<hmac::Key>,
     validation: Validation,
 }
 
 impl Signer {
-    pub fn new(secret: &SecretString) -> Self {
+    pub fn is_sound(secrets: &str) -> bool {
+        secrets.split_whitespace().map(str::len).min() >= Some(32)
+    }
+
+    /// From one or more secrets with white space between, the newest first.
+    pub fn new(secrets: &SecretString) -> Self {
+        let key = |secret: &str| hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
+        let mut secrets = secrets.expose_secret().split_whitespace();
         let mut validation = Validation::new(Algorithm::HS256);
         // Expiry is checked against the context's clock instead.
         validation.validate_exp = false;
         validation.required_spec_claims.clear();
-        Self { root: hmac::Key::new(hmac::HMAC_SHA256, secret.expose_secret().as_bytes()), validation }
+        Self { root: key(secrets.next().unwrap_or_default()), retired: secrets.map(key).collect(), validation }
     }
 
     /// A secret for one purpose, which reveals nothing of the others.
@@ -153,25 +162,28 @@ impl Signer {
         Fingerprint(BASE64.encode(hmac::sign(&self.root, to_json(&[value]).as_bytes())))
     }
 
-    fn sealing_key(&self) -> Option<RandomizedNonceKey> {
-        RandomizedNonceKey::new(&AES_256_GCM, hmac::sign(&self.root, b"sealing").as_ref()).ok()
+    fn sealing_key(root: &hmac::Key) -> Option<RandomizedNonceKey> {
+        RandomizedNonceKey::new(&AES_256_GCM, hmac::sign(root, b"sealing").as_ref()).ok()
     }
 
     /// It opens only for the same `place`, so it cannot be copied to another.
     pub fn seal(&self, place: &impl Serialize, secret: &str) -> Result<Sealed> {
         let mut bytes = secret.as_bytes().to_vec();
-        let nonce =
-            self.sealing_key().and_then(|key| key.seal_in_place_append_tag(Aad::from(digest(place)), &mut bytes).ok());
+        let nonce = Self::sealing_key(&self.root)
+            .and_then(|key| key.seal_in_place_append_tag(Aad::from(digest(place)), &mut bytes).ok());
         let nonce = nonce.ok_or_else(|| anyhow::anyhow!("a secret could not be encrypted"))?;
         Ok(Sealed(BASE64.encode([&nonce.as_ref()[..], &bytes].concat())))
     }
 
     /// Gives nothing for what another deployment sealed.
     pub fn open(&self, place: &impl Serialize, sealed: &Sealed) -> Option<SecretString> {
-        let mut bytes = BASE64.decode(&sealed.0).ok()?;
-        let (nonce, rest) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-        let text = self.sealing_key()?.open_in_place(Nonce::from(&*nonce), Aad::from(digest(place)), rest).ok()?;
-        Some(str::from_utf8(text).ok()?.into())
+        [&self.root].into_iter().chain(&self.retired).find_map(|root| {
+            let mut bytes = BASE64.decode(&sealed.0).ok()?;
+            let (nonce, rest) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
+            let text =
+                Self::sealing_key(root)?.open_in_place(Nonce::from(&*nonce), Aad::from(digest(place)), rest).ok()?;
+            Some(str::from_utf8(text).ok()?.into())
+        })
     }
 
     pub fn sign<C: Claims>(&self, claims: &C, expires: Time) -> Result<String> {

@@ -48,7 +48,7 @@ pub struct Setup {
     pub anonymous: Client,
     /// The store, with no fault or trap in the way.
     store: Store,
-    backing: Backing,
+    pub(crate) backing: Backing,
 }
 
 impl Setup {
@@ -60,7 +60,11 @@ impl Setup {
 
     /// An empty value takes a variable away.
     pub async fn with(overrides: &[(&'static str, &str)]) -> Self {
-        let (directory, model, clock) = (TempDir::new().unwrap(), Model::start().await, TestClock::default());
+        Self::in_folder(TempDir::new().unwrap(), overrides).await
+    }
+
+    pub async fn in_folder(directory: TempDir, overrides: &[(&'static str, &str)]) -> Self {
+        let (model, clock) = (Model::start().await, TestClock::default());
         let mut variables = HashMap::from(model.variables());
         let table = std::env::var(TABLE_VARIABLE).unwrap_or_default();
         let defaults = [

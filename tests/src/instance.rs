@@ -21,6 +21,8 @@ use trama_shared::{
 
 use crate::{app::Backing, faults::Faults, traps::Traps};
 
+pub(crate) const SECRET: &str = "a secret that only tests use";
+
 /// What the queue does with a message.
 #[derive(Clone, Copy, Default)]
 pub enum Delivery {
@@ -96,7 +98,7 @@ impl Instance {
             store: backing.folder.store(traps.clone()).unwrap(),
             queue: queue.clone(),
             doorbell: Arc::new(doorbell.clone()),
-            signer: Signer::new(&"a secret that only tests use".into()),
+            signer: Signer::new(&SECRET.into()),
             settings: Settings { server_timing: true, ..settings },
             outbound: Default::default(),
             leases: Default::default(),

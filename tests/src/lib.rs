@@ -18,6 +18,7 @@ mod microvms;
 pub mod model;
 mod outbox;
 mod process;
+pub mod simulation;
 mod site;
 pub mod traps;
 

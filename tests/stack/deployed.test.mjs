@@ -1,12 +1,13 @@
 // The story against the Lambda binaries, deployed to ministack, and what only that hosting has. Needs `sam build`.
 
 import assert from "node:assert/strict";
+import { createServer, request as httpRequest } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Client } from "./lib/client.mjs";
 import { eventually } from "./lib/eventually.mjs";
 import { chatEvent, invoke } from "./lib/lambda.mjs";
-import { awsEnvironment } from "./lib/loopback.mjs";
+import { awsEnvironment, listen } from "./lib/loopback.mjs";
 import { deploy } from "./lib/ministack.mjs";
 import { startModel } from "./lib/model.mjs";
 import { scratchFolder, withCleanup } from "./lib/workspace.mjs";
@@ -16,14 +17,12 @@ test("as Lambdas", (t) =>
   withCleanup(async (defer) => {
     const model = await startModel(defer);
     const stack = await deploy(defer, model);
-    const { ids, lambda, sqs } = stack;
-    const setupToken = await stack.secret("SetupToken");
+    const { ids, lambda, sqs, setupToken } = stack;
 
     const sentMail = async () => (await fetch(`http://${stack.address}/_ministack/ses/messages`)).text();
     const owner = await tellStory(t, defer, {
       ...stack,
       visitor: new Client(stack.urlOf),
-      setupToken,
       model,
       sentMail,
     });
@@ -75,6 +74,24 @@ test("as Lambdas", (t) =>
 
       await lambda.updateEventSourceMapping({ UUID: ids.WorkerFunctionRuns, Enabled: true });
       assert.deepEqual([(await completedRun(owner, runId)).output.content], model.answersTo(content));
+    });
+
+    await t.test("that counted in a metric, and each request and run has a line in the log", async () => {
+      const log = (await stack.functionLog()).join("\n");
+      assert.match(log, /"OverdueJobs":\d+,"Stack":"trama","_aws":/);
+      assert.match(log, /"request":"\w{16}","method":"GET","route":"\/api\/v1\/me","status":200/);
+      assert.match(log, /"run":"[\w-]{36}","ended":true/);
+    });
+
+    await t.test("the doctor finds only that the emulator buffers", async () => {
+      const front = createServer((request, response) => {
+        const { method, headers, url = "" } = request;
+        const onward = httpRequest(stack.urlOf(url), { method, headers: { ...headers, host: stack.address } });
+        request.pipe(onward.on("response", (answer) => answer.pipe(response.writeHead(answer.statusCode ?? 502, answer.headers))));
+      });
+      const url = `http://${await listen(defer, front)}`;
+      const { stdout } = await stack.trama("doctor", url, "--token", owner.token ?? "").catch((error) => error);
+      assert.deepEqual(stdout.match(/^FAILED .*/gm), ["FAILED streaming  the answer came all at once, so something on its way buffers it"], stdout);
     });
 
     const onAws = ["--table", ids.Table, "--bucket", ids.Bucket];

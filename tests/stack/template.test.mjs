@@ -143,9 +143,11 @@ test("the sweep fires every minute, with the sample event", async () => {
 
 test("data is private, recoverable, and outlives the stack", () => {
   for (const name of ["Table", "Bucket", "SigningSecret"]) {
-    assert.equal(stack[name].DeletionPolicy, "RetainExceptOnCreate", name);
+    assert.match(stack[name].DeletionPolicy, /^Retain/, name);
     assert.equal(stack[name].UpdateReplacePolicy, "Retain", name);
   }
+  assert.equal(stack.Table.Properties.DeletionProtectionEnabled, true);
+  assert.equal(stack.Bucket.Properties.VersioningConfiguration.Status, "Enabled");
   assert.equal(stack.Table.Properties.PointInTimeRecoverySpecification.PointInTimeRecoveryEnabled, true);
   assert.deepEqual(Object.values(stack.Bucket.Properties.PublicAccessBlockConfiguration), [true, true, true, true]);
 });
@@ -227,4 +229,30 @@ test("each function has its own role and log group, and no grant beyond these", 
       "Worker",
     ],
   });
+});
+
+test("a domain of one's own is in CloudFront and in every link", () => {
+  const own = resources({ Domain: "trama.example.com", DomainCertificate: "arn:certificate" });
+  const { Aliases, ViewerCertificate } = own.Distribution.Properties.DistributionConfig;
+  assert.deepEqual([Aliases, ViewerCertificate.AcmCertificateArn], [["trama.example.com"], "arn:certificate"]);
+  assert.equal(lambda("Auth", own).Environment.Variables.TRAMA_PUBLIC_URL, "https://trama.example.com");
+  assert.equal(cloudFront.Aliases, undefined);
+});
+
+test("newer keys come before the first", () => {
+  const { TRAMA_SECRET } = lambda("Auth", resources({ NewerKeys: "keys" })).Environment.Variables;
+  assert.equal(TRAMA_SECRET, "{{resolve:secretsmanager:keys}} {{resolve:secretsmanager:${SigningSecret}}}");
+});
+
+test("each alarm tells the topic, and the dashboard is JSON", () => {
+  const alarms = all("CloudWatch::Alarm");
+  assert.deepEqual(alarms.map(({ MetricName }) => MetricName).sort(), [
+    "ApproximateNumberOfMessagesVisible",
+    "ApproximateNumberOfMessagesVisible",
+    "Invocations",
+    "OverdueJobs",
+    "ParkedJobs",
+  ]);
+  for (const { AlarmActions } of alarms) assert.deepEqual(AlarmActions, ["${Alarms}"]);
+  assert.equal(JSON.parse(resources({ Dashboard: "on" }).Overview.Properties.DashboardBody).widgets.length, 6);
 });

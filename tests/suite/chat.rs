@@ -206,3 +206,15 @@ async fn a_failed_turn_says_what_it_had_changed() {
         app.owner.post("chat", json!({"message": "hi"})).await.refused(502, "LLM_ERROR").ends_with("with: create_task")
     );
 }
+
+#[tokio::test]
+async fn deleting_a_session_cancels_the_turn_that_waits_for_approval() {
+    let app = App::start().await;
+    app.owner.set_policy("list_channels", "required").await;
+    app.model.answer_with([Answer::call(&[("list_channels", "{}".into())])]);
+    let turn = json!({"sessionId": "s", "message": "hi"});
+    let waiting = app.owner.post("chat", turn.clone()).await.ok()["runId"].take();
+    app.owner.send("DELETE", "chat/s", "").await.ok();
+    assert_eq!(app.owner.post("chat", turn).await.ok()["content"], "Done.");
+    assert_eq!(app.owner.at_rest(&waiting).await["status"], "cancelled");
+}

@@ -99,8 +99,7 @@ async fn row_19_each_opening_is_answered_and_every_schema_is_a_plain_object() {
             json!([listed["resultType"], listed["cacheScope"], listed["nextCursor"]]),
             json!(["complete", "private", null])
         );
-        let for_everyone = column(&listed["tools"], "name").into_iter().filter(|name| !name.contains("founder"));
-        assert!(for_everyone.count() <= 40, "some clients take no more");
+        assert!(listed["tools"].as_array().unwrap().len() <= 40, "some clients take no more");
         for tool in listed["tools"].as_array().unwrap() {
             let schema = &tool["inputSchema"];
             assert!(

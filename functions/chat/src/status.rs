@@ -9,6 +9,7 @@ use trama_runtime::sandbox;
 use trama_shared::{
     Ctx, Error, Kind, Result,
     input::Nothing,
+    job,
     models::Provider,
     operation::{Anyone, Form, Method, Operation, Route},
     principal::Caller,
@@ -127,6 +128,9 @@ struct Details {
     databases: Value,
     llm: Llm,
     sandbox: sandbox::Availability,
+    /// When overdue jobs were last looked for, which should be each minute.
+    #[serde(rename = "lastSweepAt")]
+    last_sweep_at: Option<Time>,
     endpoints: Value,
 }
 
@@ -140,9 +144,9 @@ struct Llm {
 
 async fn status(ctx: Ctx, who: Option<Caller>, _: Nothing) -> Result<Status> {
     let (storage, model_count) = (check_store(&ctx).await, ctx.settings.models.all().count());
-    let health = match who {
-        Some(who) => Some(models::health(&ctx, &who.workspace).await?),
-        None => None,
+    let (health, last_sweep_at) = match who {
+        Some(who) => (Some(models::health(&ctx, &who.workspace).await?), job::last_sweep(&ctx.store).await?),
+        None => (None, None),
     };
     let readiness = Readiness::new(storage.healthy, health.as_ref().map_or(model_count > 0, |health| health.healthy));
     let at = |path| format!("{}{path}", ctx.settings.public_url);
@@ -156,6 +160,7 @@ async fn status(ctx: Ctx, who: Option<Caller>, _: Nothing) -> Result<Status> {
             health,
         },
         sandbox: sandbox::availability(&ctx),
+        last_sweep_at,
         endpoints: json!({"api": at("/api/v1"), "docs": at("/docs"), "health": at("/health"), "ready": at("/ready")}),
     };
     Ok(Status { service: "trama", timestamp: ctx.now(), readiness, details: health.map(details) })

@@ -17,7 +17,11 @@ use crate::catalogue;
 const SERVER_CARD: &str = "/api/mcp/server-card";
 
 /// Served under `/docs` by their file names, so that the links between them hold, and without `.md` as HTML.
-const GUIDES: [(&str, &str); 12] = [
+const GUIDES: [(&str, &str); 16] = [
+    ("/docs/compatibility.md", include_str!("../../../docs/compatibility.md")),
+    ("/docs/sandbox.md", include_str!("../../../docs/sandbox.md")),
+    ("/docs/hosting.md", include_str!("../../../docs/hosting.md")),
+    ("/docs/models.md", include_str!("../../../docs/models.md")),
     ("/docs/web.md", include_str!("../../../docs/web.md")),
     ("/docs/agents.md", include_str!("../../../docs/agents.md")),
     ("/docs/api.md", include_str!("../../../docs/api.md")),

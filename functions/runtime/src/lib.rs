@@ -13,7 +13,7 @@ pub mod sessions;
 pub mod usage;
 
 mod coding;
-mod control;
+pub mod control;
 mod documents;
 mod hosted;
 mod prompts;

@@ -125,9 +125,10 @@ struct BudgetRequest {
 impl BudgetRequest {
     fn granted(self) -> Budget {
         let (usual, ceiling) = (Budget::default(), Budget::CEILING);
-        let (iterations, model_calls) = (self.iterations.or(self.model_calls), self.model_calls.or(self.iterations));
+        let (iterations, model_calls) = (self.iterations, self.model_calls.or(self.iterations));
+        let unnamed = if model_calls.is_some() { ceiling.iterations } else { usual.iterations };
         Budget {
-            iterations: iterations.map_or(usual.iterations, u64::from).min(ceiling.iterations),
+            iterations: iterations.map_or(unnamed, u64::from).min(ceiling.iterations),
             model_calls: model_calls.map_or(usual.model_calls, u64::from).min(ceiling.model_calls),
             tool_calls: self.tool_calls.unwrap_or(usual.tool_calls).min(ceiling.tool_calls),
             total_tokens: self.total_tokens.map_or(usual.total_tokens, u64::from).min(ceiling.total_tokens),

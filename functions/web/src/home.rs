@@ -37,6 +37,7 @@ pub async fn page(view: Arc<View>) -> Result<Page> {
         }
         (waiting)
         @if let Some(onboarding) = onboarding.filter(|onboarding| is_setting_up || !onboarding.is_set_up(&view)) {
+            (settings::plan::reminder(&view).await?)
             (welcome::checklist(&view, &onboarding, &rooms))
         }
         (section("Rooms", "", html! {

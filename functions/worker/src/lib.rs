@@ -80,5 +80,5 @@ pub async fn sweep(ctx: &Ctx) -> Result<()> {
     if overdue > 0 {
         tracing::info!(overdue, "the sweep queued overdue jobs");
     }
-    Ok(())
+    job::note_sweep(ctx).await
 }

@@ -11,11 +11,15 @@ use anyhow::{Context, bail};
 use object_store::{ObjectStore, local::LocalFileSystem};
 use secrecy::{ExposeSecret, SecretString};
 use trama_shared::{
-    secrets,
+    secrets::{self, Signer},
     store::{Store, table::Table},
 };
 
 use crate::SqliteTable;
+
+pub(crate) const TABLE: &str = "trama.db";
+pub(crate) const BLOBS: &str = "blobs";
+pub(crate) const SECRET: &str = "secret";
 
 pub struct DataFolder {
     path: PathBuf,
@@ -26,7 +30,7 @@ pub struct DataFolder {
 impl DataFolder {
     /// Creates the folder if need be, and takes it for this process alone.
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let lock = private_folder(&path.join("blobs")).and_then(|()| open_private(&path.join("lock")));
+        let lock = private_folder(&path.join(BLOBS)).and_then(|()| open_private(&path.join("lock")));
         let lock = lock.with_context(|| format!("cannot use {} as the data folder", path.display()))?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { path: path.into(), _lock: lock }),
@@ -38,7 +42,7 @@ impl DataFolder {
     }
 
     pub fn table(&self) -> anyhow::Result<Arc<SqliteTable>> {
-        let path = self.path.join("trama.db");
+        let path = self.path.join(TABLE);
         // SQLite gives its other files the permissions of this one.
         open_private(&path).context("cannot open the database")?;
         SqliteTable::open(&path).map(Arc::new)
@@ -47,7 +51,7 @@ impl DataFolder {
     /// A store of `table` and this folder's blobs.
     pub fn store(&self, table: Arc<dyn Table>) -> anyhow::Result<Store> {
         let blobs: Arc<dyn ObjectStore> =
-            Arc::new(LocalFileSystem::new_with_prefix(self.path.join("blobs"))?.with_fsync(true));
+            Arc::new(LocalFileSystem::new_with_prefix(self.path.join(BLOBS))?.with_fsync(true));
         Ok(Store::new(table, move || Ok(blobs.clone())))
     }
 
@@ -60,33 +64,41 @@ impl DataFolder {
 
     /// The secret that all signing keys derive from, made on the first start.
     pub fn secret(&self) -> anyhow::Result<SecretString> {
-        let path = self.path.join("secret");
+        let path = self.path.join(SECRET);
         match fs::read_to_string(&path) {
-            Ok(secret) if secret.trim().len() >= 32 => Ok(secret.trim().into()),
+            Ok(secret) if Signer::is_sound(&secret) => Ok(secret.trim().into()),
             Ok(_) => bail!("{} is damaged; restore it, or delete it to sign everyone out", path.display()),
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                let (secret, draft) = (secrets::mint("", &[]), path.with_extension("new"));
-                let mut file = open_private(&draft)?;
-                file.write_all(secret.expose_secret().as_bytes())?;
-                file.sync_all()?;
-                fs::rename(draft, path)?;
-                #[cfg(unix)]
-                File::open(&self.path)?.sync_all()?;
-                Ok(secret)
-            }
+            Err(error) if error.kind() == ErrorKind::NotFound => self.add_secret(""),
             Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
         }
     }
+
+    /// Puts a new secret before the `earlier` ones, and gives them all.
+    pub fn add_secret(&self, earlier: &str) -> anyhow::Result<SecretString> {
+        let all = format!("{}\n{earlier}", secrets::mint("", &[]).expose_secret());
+        let (path, draft) = (self.path.join(SECRET), self.path.join("secret.new"));
+        let mut file = open_private(&draft)?;
+        file.set_len(0)?;
+        file.write_all(all.as_bytes())?;
+        file.sync_all()?;
+        fs::rename(draft, path)?;
+        sync_folder(&self.path)?;
+        Ok(all.into())
+    }
 }
 
-fn private_folder(path: &Path) -> std::io::Result<()> {
+pub(crate) fn sync_folder(path: &Path) -> std::io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+pub(crate) fn private_folder(path: &Path) -> std::io::Result<()> {
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder.recursive(true).create(path)
 }
 
-fn open_private(path: &Path) -> std::io::Result<File> {
+pub(crate) fn open_private(path: &Path) -> std::io::Result<File> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);

@@ -1,5 +1,6 @@
 //! Trama on one machine: every function in one process, on an embedded store.
 
+pub mod backup;
 mod config;
 mod data_folder;
 mod doorbell;

@@ -4,11 +4,11 @@ mod client;
 mod example_server;
 mod serve;
 mod transfer;
+mod upkeep;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use tracing_subscriber::{fmt, prelude::*};
 
 const DEFAULT_DATA: &str = "trama-data";
 
@@ -33,6 +33,10 @@ enum Command {
     Export(transfer::Export),
     /// Bring a workspace in from such a file, or history from Slack
     Import(transfer::Import),
+    /// Copy the data folder, also while its server runs
+    Backup(upkeep::Backup),
+    /// Sign with a new key from the next start, which signs everyone out
+    RotateKey(upkeep::Folder),
     #[command(flatten)]
     Client(client::Command),
     /// Print a script that completes these commands in a shell
@@ -46,14 +50,15 @@ enum Command {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    tracing_subscriber::registry()
-        .with(fmt::layer().with_writer(std::io::stderr).with_target(false))
-        .with(trama_shared::log_filter())
-        .init();
+    trama_shared::telemetry::start_logging(
+        std::env::var("TRAMA_LOG").is_ok_and(|form| form.trim().eq_ignore_ascii_case("json")),
+    );
     let outcome = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
         Command::Serve(options) => serve::run(options),
         Command::Export(options) => transfer::export(options),
         Command::Import(options) => transfer::import(options),
+        Command::Backup(options) => upkeep::back_up(options),
+        Command::RotateKey(options) => upkeep::rotate_key(&options),
         Command::Client(command) => return client::run(command),
         Command::Completions { shell } => {
             let mut script = Vec::new();

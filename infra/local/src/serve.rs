@@ -67,8 +67,10 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     trama_runtime::mcp::check_required(&ctx).await?;
     let welcome = trama_auth::prepare_first_owner(&ctx, &variables).await?;
     job::reclaim(&ctx).await?;
+    job::note_sweep(&ctx).await?;
     println!("Trama is listening on http://{address}, with its data in {}", options.data.display());
     greet(&ctx.settings, welcome);
+    tokio::spawn(trama::backup::answer_requests(options.data, table.clone()));
     Server { ctx, table, doorbell, worker, tickets }.run(listener, stop).await
 }
 

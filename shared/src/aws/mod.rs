@@ -16,9 +16,14 @@ use aws_sdk_dynamodb::config::{
 use aws_smithy_async::rt::sleep::TokioSleep;
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use aws_types::SdkConfig;
-use axum::Router;
+use axum::{
+    Router,
+    extract::Request,
+    middleware::{self, Next},
+    response::Response,
+};
+use lambda_http::RequestExt;
 use object_store::{ObjectStore, aws::AmazonS3Builder};
-use tracing_subscriber::{fmt, prelude::*};
 
 pub use doorbell::{Gateway, GatewayDoorbell};
 use queue::SqsQueue;
@@ -26,6 +31,7 @@ pub use table::DynamoTable;
 
 use crate::{
     Context, Ctx, Error, http,
+    operation::Api,
     secrets::Signer,
     settings::{Settings, Variables},
     store::Store,
@@ -42,11 +48,11 @@ pub struct Function {
 impl Function {
     /// Sets up logging and the clients. Nothing here touches the network.
     pub fn start() -> anyhow::Result<Self> {
-        tracing_subscriber::registry().with(fmt::layer().json().flatten_event(true)).with(crate::log_filter()).init();
+        crate::telemetry::start_logging(true);
         let variables = Variables::of_process();
         let sdk = sdk_config(&variables)?;
         let secret = variables.require("TRAMA_SECRET")?;
-        ensure!(secret.len() >= 32, "TRAMA_SECRET must have at least 32 characters");
+        ensure!(Signer::is_sound(&secret), "each key in TRAMA_SECRET must have at least 32 characters");
         let store = store(&variables, &sdk, variables.require("TRAMA_TABLE")?, variables.require("TRAMA_BUCKET")?);
         let gateway = Arc::new(Gateway::new(&sdk, variables.require("TRAMA_WAKE_ENDPOINT")?));
         let clock = Arc::new(Time::system);
@@ -75,12 +81,21 @@ impl Function {
 
     /// The same, for a router that has been through [`http::finish`].
     pub async fn serve_finished(self, router: Router) -> anyhow::Result<()> {
+        let router = router.layer(middleware::from_fn(refuse_cut_paths));
         let served = match self.variables.chooses("TRAMA_RESPONSE_MODE", "stream", "buffered")? {
             true => lambda_http::run_with_streaming_response(router).await,
             false => lambda_http::run(router).await,
         };
         served.map_err(anyhow::Error::from_boxed)
     }
+}
+
+/// An HTTP API decodes the path, so an encoded `?` or `#` would end it early, and it would name something else.
+async fn refuse_cut_paths(request: Request, next: Next) -> Response {
+    if request.raw_http_path().contains(['?', '#']) {
+        return http::response::failure(Api::Workspace, Error::invalid("On AWS, a name in a path cannot hold ? or #"));
+    }
+    next.run(request).await
 }
 
 /// The region and the credentials. Lambda puts the role's in the environment, so the SDK's search is not needed.

@@ -8,16 +8,17 @@ mod report;
 pub mod request;
 pub mod response;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use axum::{
     Router,
-    extract::{Request, State},
-    http::HeaderValue,
+    extract::{MatchedPath, Request, State},
+    http::{HeaderName, HeaderValue},
     middleware::{self, Next},
     response::{IntoResponse, Redirect, Response},
     routing::{MethodFilter, on},
 };
+use tracing::Instrument;
 
 pub use events::Deltas;
 pub use page::{Page, page_routes};
@@ -26,7 +27,10 @@ use crate::{
     Ctx, Error, Kind,
     operation::{Api, Form, Method, Operation, Route},
     store::meter::{self, Meter},
+    telemetry::ACTIVITY,
 };
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// A router for the operations' own routes. Pass it through [`finish`] before serving it.
 pub fn routes<'a>(ctx: &Ctx, operations: impl IntoIterator<Item = &'a Arc<Operation>>) -> Router {
@@ -83,11 +87,22 @@ pub fn finish(router: Router, ctx: &Ctx) -> Router {
     router
         .fallback(refuse(Kind::NotFound, "No route has this path"))
         .method_not_allowed_fallback(refuse(Kind::WrongMethod, "This path does not take this method"))
-        .layer(middleware::from_fn_with_state(ctx.clone(), meter_and_settle))
+        .layer(middleware::from_fn_with_state(ctx.clone(), attend))
         .layer(middleware::from_fn(cors::allow_token_clients))
 }
 
-async fn meter_and_settle(State(ctx): State<Ctx>, request: Request, next: Next) -> Response {
+/// The route is logged and not the path, which may hold a token.
+async fn attend(State(ctx): State<Ctx>, request: Request, next: Next) -> Response {
+    let (id, began) = (format!("{:016x}", fastrand::u64(..)), Instant::now());
+    let (method, route) = (request.method().clone(), request.extensions().get::<MatchedPath>().cloned());
+    let mut response = meter_and_settle(&ctx, request, next).instrument(tracing::info_span!("request", id)).await;
+    let (route, status) = (route.as_ref().map(MatchedPath::as_str), response.status().as_u16());
+    tracing::info!(target: ACTIVITY, request = id, %method, route, status, ms = began.elapsed().as_millis() as u64);
+    response.headers_mut().extend(HeaderValue::try_from(id).map(|id| (REQUEST_ID, id)));
+    response
+}
+
+async fn meter_and_settle(ctx: &Ctx, request: Request, next: Next) -> Response {
     let meter = ctx.settings.server_timing.then(Meter::default);
     let mut response = meter::measure(meter.clone(), next.run(request)).await;
     // Reads wait too: they may show a write that is not yet on disk.

@@ -8,6 +8,7 @@ use std::{
 
 use futures::FutureExt;
 use serde_json::value::RawValue;
+use tracing::Instrument;
 
 use super::{Attempt, Begin, Handler, LEASE, MAX_ATTEMPTS, Message, Progress, Record, State};
 use crate::{
@@ -79,7 +80,9 @@ impl Claim {
             job: self.row.id,
             number: self.row.attempts,
         };
-        let mut work = pin!(AssertUnwindSafe((handler.work)(ctx.clone(), attempt, &self.row.payload)).catch_unwind());
+        let span = tracing::info_span!("job", id = %self.row.id, kind = self.row.kind, workspace = %self.row.workspace);
+        let work = (handler.work)(ctx.clone(), attempt, &self.row.payload).instrument(span);
+        let mut work = pin!(AssertUnwindSafe(work).catch_unwind());
         let outcome = loop {
             if let Ok(outcome) = tokio::time::timeout(RENEW_EVERY, &mut work).await {
                 break outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("the handler panicked").into()));
@@ -142,6 +145,7 @@ impl Claim {
         ctx.store.commit(vec![write]).await?;
         if let State::Parked { .. } = row.state {
             tracing::error!(job = %row.id, kind = row.kind, "a job is parked");
+            crate::telemetry::count("ParkedJobs", 1);
         }
         self.row = row;
         Ok(())

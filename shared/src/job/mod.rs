@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 pub(crate) use claim::Claim;
-pub use sweep::{parked, reclaim, sweep, unfinished, unpark};
+pub use sweep::{last_sweep, note_sweep, parked, reclaim, sweep, unfinished, unpark};
 
 use crate::{
     Ctx, Error, Result,

@@ -8,7 +8,8 @@ use super::{Claim, LEASE, Record, SHARDS, State, live_shard, parked_shard};
 use crate::{
     Commit, Ctx, Error, Result,
     ids::{JobId, WorkspaceId},
-    store::{Key, Row, Store},
+    store::{Key, Row, Store, Write},
+    telemetry,
     time::Time,
 };
 
@@ -19,6 +20,18 @@ const END_OF_TIME: Time = Time::from_millis(i64::MAX);
 /// Queues every job whose message or worker is overdue, and says how many there were.
 pub async fn sweep(ctx: &Ctx) -> Result<usize> {
     requeue(ctx, ctx.now(), SWEEP_LIMIT).await
+}
+
+fn last_sweep_key() -> Key<Time> {
+    Key::alone("last-sweep".into())
+}
+
+pub async fn note_sweep(ctx: &Ctx) -> Result<()> {
+    ctx.store.commit(vec![Write::overwrite(last_sweep_key(), &ctx.now())]).await
+}
+
+pub async fn last_sweep(store: &Store) -> Result<Option<Time>> {
+    Ok(store.get(last_sweep_key()).await?.map(|row| row.data))
 }
 
 /// Queues every job whose time has come, claimed or not. Only for a server that knows that it has the store to itself.
@@ -44,6 +57,8 @@ async fn requeue(ctx: &Ctx, due_by: Time, limit: usize) -> Result<usize> {
     };
     let rows: Vec<_> = live(&ctx.store, due_by, limit).await?.into_iter().filter(overdue).collect();
     let count = rows.len();
+    // A timer's turn is no sign of trouble.
+    telemetry::count("OverdueJobs", rows.iter().filter(|row| !matches!(row.state, State::Waiting { .. })).count());
     let release = |row| async move {
         let mut claim = Claim { row, deadline: None };
         if let Err(error) = claim.release(ctx, Duration::ZERO, |_| {}).await {

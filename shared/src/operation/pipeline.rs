@@ -67,7 +67,7 @@ impl Operation {
         // A task of its own, so that a caller who hangs up cannot stop it halfway.
         let (operation, ctx) = (self.clone(), ctx.clone());
         let work = meter::measure(meter::Meter::current(), async move { operation.run(&ctx, call).await });
-        tokio::spawn(work).await.map_err(Error::internal)?
+        tokio::spawn(tracing::Instrument::in_current_span(work)).await.map_err(Error::internal)?
     }
 
     async fn run(&self, ctx: &Ctx, mut call: Call) -> Result<Reply> {

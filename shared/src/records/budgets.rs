@@ -88,6 +88,9 @@ impl Account {
 /// Money that a run has set aside. It is written in the run's ledger by the same commit, so none is ever left behind.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Hold {
+    /// Whether it is of the operator's money, for an outsider.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_metered: bool,
     pub month: Time,
     pub amount: u64,
     shard: usize,
@@ -276,7 +279,7 @@ impl Books {
     pub fn hold(&mut self, amount: u64) -> Hold {
         let shard = self.touched.first().copied().unwrap_or_else(|| fastrand::usize(..SHARDS));
         self.change(shard, |shard| shard.held += amount);
-        Hold { month: self.month, amount, shard, pot: self.pot }
+        Hold { is_metered: self.allowance.is_an_outsiders(), month: self.month, amount, shard, pot: self.pot }
     }
 
     pub async fn into_commit(self, ctx: &Ctx) -> Result<Commit> {

@@ -38,6 +38,10 @@ impl Term {
         self.since.plus_months(self.months)
     }
 
+    fn continues(&self, other: &Self) -> bool {
+        !self.is_gift && (self.plan, self.monthly) == (other.plan, other.monthly)
+    }
+
     /// Each anniversary is counted from the start, so one that began on the 31st returns to the 31st.
     fn month_at(&self, now: Time) -> Option<u32> {
         (0..self.months).find(|month| self.since <= now && now < self.since.plus_months(month + 1))
@@ -73,14 +77,24 @@ impl Funds {
 
     /// The end of the paid terms that are like this one. Buying the same again adds to that, and anything else starts at once.
     pub fn paid_until(&self, like: &Term) -> Option<Time> {
-        let alike =
-            self.terms.iter().filter(|term| !term.is_gift && (term.plan, term.monthly) == (like.plan, like.monthly));
-        alike.map(Term::ends_at).max()
+        self.terms.iter().filter(|term| term.continues(like)).map(Term::ends_at).max()
     }
 
     pub fn add(&mut self, term: Term, now: Time) {
         self.terms.retain(|earlier| now < earlier.ends_at());
         self.terms.push(term);
+    }
+
+    /// Takes a paid term back. Those that were waiting for it to end move up.
+    pub fn withdraw(&mut self, id: Uuid, now: Time) {
+        let Some(gone) = self.terms.extract_if(.., |term| term.id == id).next() else { return };
+        let mut start = gone.since.max(now);
+        for term in self.terms.iter_mut().filter(|term| term.continues(&gone)) {
+            if term.since > start {
+                term.since = start;
+            }
+            start = start.max(term.ends_at());
+        }
     }
 
     /// The write that makes the change, unless another comes first.
@@ -118,6 +132,7 @@ impl Allowance {
     pub fn of(ctx: &Context, workspace: WorkspaceId, items: &Items) -> Result<Self> {
         let funds = items.get(Funds::key(workspace))?.map(|row| row.data).unwrap_or_default();
         let sponsor = match funds.payer {
+            _ if ctx.settings.hosting.owns(workspace) => None,
             Some(Payer::Outsider(account)) => Some(account.0),
             None if ctx.settings.hosts_outsiders() => {
                 items.get(Founder::key())?.is_none_or(|founder| founder.workspace != workspace).then_some(workspace.0)
@@ -133,6 +148,15 @@ impl Allowance {
 
     pub fn is_an_outsiders(&self) -> bool {
         self.sponsor.is_some()
+    }
+
+    /// Who pays for a workspace that this account makes from here. Where registration is closed, an outsider's
+    /// invitations would otherwise be a source of free credits.
+    pub fn payer_of_another(&self, ctx: &Context, maker: MemberId) -> Option<Payer> {
+        match self.sponsor {
+            Some(sponsor) if !ctx.settings.open_registration => Some(Payer::Outsider(MemberId(sponsor))),
+            _ => ctx.settings.hosts_outsiders().then_some(Payer::Outsider(maker)),
+        }
     }
 
     /// In the order in which they are spent: what would be lost soonest comes first.

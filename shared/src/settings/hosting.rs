@@ -4,11 +4,16 @@ use anyhow::{Context, bail, ensure};
 use secrecy::SecretString;
 
 use super::Variables;
-use crate::records::{budgets::Credits, funds::Plan};
+use crate::{
+    ids::WorkspaceId,
+    records::{budgets::Credits, funds::Plan},
+};
 
 pub struct Hosting {
     /// Addresses, in lower case.
     pub founders: Vec<String>,
+    /// Ids, or `*`.
+    own_workspaces: Vec<String>,
     pub has_plans: bool,
     /// A month's, for one account's workspaces, and for all of them together.
     pub free_credits: Credits,
@@ -38,6 +43,7 @@ impl Hosting {
         ensure!(has_plans || stripe.prices.is_empty(), "TRAMA_STRIPE_PRICES needs TRAMA_PLANS=on");
         Ok(Self {
             founders: variables.list("TRAMA_FOUNDERS").iter().map(|address| address.to_lowercase()).collect(),
+            own_workspaces: variables.list("TRAMA_OWN_WORKSPACES"),
             has_plans,
             free_credits: credits("TRAMA_FREE_CREDITS", 100)?,
             free_credits_in_all: credits("TRAMA_FREE_CREDITS_IN_ALL", 10_000)?,
@@ -48,6 +54,10 @@ impl Hosting {
             outreach_reply_to: variables.get("TRAMA_OUTREACH_REPLY_TO"),
             stripe,
         })
+    }
+
+    pub fn owns(&self, workspace: WorkspaceId) -> bool {
+        self.own_workspaces.iter().any(|id| id == "*" || id.parse().ok() == Some(workspace))
     }
 
     /// For one seat and one month.

@@ -39,7 +39,7 @@ pub struct Item {
     pub due: Option<(String, Time)>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub enum Body {
     Document(String),
     /// The path of a large document in the blob store.
@@ -47,7 +47,7 @@ pub enum Body {
 }
 
 /// What must be at a write's address for it to go ahead.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub enum Expect {
     Anything,
     Nothing,
@@ -55,7 +55,7 @@ pub enum Expect {
 }
 
 /// What a write puts at its address.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Content {
     pub body: Body,
     pub expires: Option<Time>,

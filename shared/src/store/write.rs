@@ -14,7 +14,7 @@ use crate::{Result, secrets::Fingerprint, time::Time};
 /// Larger documents go to the blob store. A DynamoDB item holds 400 KB.
 const MAX_DOCUMENT_BYTES: usize = 256 * 1024;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[must_use = "a write does nothing until it is committed"]
 pub struct Write {
     pub address: Address,

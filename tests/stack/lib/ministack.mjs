@@ -11,6 +11,7 @@ import { SQS } from "@aws-sdk/client-sqs";
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { readFileSync, readdirSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { awsEnvironment, freeAddress, start } from "./loopback.mjs";
@@ -59,7 +60,13 @@ async function startMinistack(defer) {
     address,
     pid: server.pid,
     trama: (/** @type {string[]} */ ...args) => promisify(execFile)(tramaBinary, args, { env }),
-    sam: (/** @type {string[]} */ ...args) => promisify(execFile)("sam", args, { cwd: root, env }),
+    /** Runs `./deploy` with these answers. `sam build` has been run already, and would need the real home folder. */
+    async guidedDeploy(/** @type {string[]} */ answers, /** @type {string[]} */ parameters) {
+      await writeFile(join(scratch, "sam"), '#!/bin/sh\n[ "$1" = build ] || PATH=${PATH#*:} exec sam "$@"\n', { mode: 0o755 });
+      const running = promisify(execFile)(join(root, "deploy"), parameters, { env: { ...env, PATH: `${scratch}:${env.PATH}` } });
+      running.child.stdin?.end(answers.join("\n") + "\n");
+      return running;
+    },
     cloudFormation: new CloudFormation(config),
     iam: new IAM(config),
     lambda: new Lambda(config),
@@ -96,18 +103,14 @@ export async function deploy(defer, model) {
   const aws = await startMinistack(defer);
   await aws.secrets.createSecret({ Name: "model-key", SecretString: model.key });
   await aws.ses.createEmailIdentity({ EmailIdentity: SENDER });
-  const { stdout, stderr } = await aws.sam(
-    "deploy",
-    "--no-confirm-changeset",
-    "--parameter-overrides",
+  const { stdout, stderr } = await aws.guidedDeploy(["", "", "", SENDER, "", "y"], [
     "ChatResponseMode=buffered",
     `Model=${model.id}`,
     `ModelBaseUrl=${model.baseUrl}`,
     "ModelKeySecret=model-key",
     "GitHubApiUrl=http://127.0.0.1:1",
     `Models='[{"model":"bedrock/global.amazon.nova-2-lite-v1:0","aliases":["nova"]}]'`,
-    `MailFrom=${SENDER}`,
-  );
+  ]);
   await pointDoorbellAtMinistack(aws.lambda, aws.address);
 
   const { StackResources = [] } = await aws.cloudFormation.describeStackResources({ StackName: "trama" });
@@ -117,7 +120,9 @@ export async function deploy(defer, model) {
   return {
     ...aws,
     ids,
-    deployLog: stdout + stderr,
+    /** Without the link that is printed for the first owner. */
+    deployLog: stdout.replace(/#setup=\w+/, "") + stderr,
+    setupToken: /^Create the first owner at https:.*#setup=(\w+)$/m.exec(stdout)?.[1] ?? "",
     /** @param {string} name */
     secret: async (name) => (await aws.secrets.getSecretValue({ SecretId: ids[name] })).SecretString ?? "",
     /**

@@ -2,6 +2,7 @@
 //!
 //! The store refuses all writes meanwhile, so a mutation that is allowed gets as far as its commit and changes nothing.
 
+mod stored;
 mod table;
 
 use std::{collections::BTreeMap, sync::Arc};

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use axum::{Json, response::IntoResponse};
 use futures::future::join_all;
 use serde_json::{Value, json};
@@ -51,6 +53,39 @@ async fn strangers_spend_only_the_free_allowance_whatever_workspaces_and_account
     assert!(others > 0 && anas + others <= 22, "{anas} and {others}");
     assert_eq!(app.model.prompts().len(), anas + others);
     chat(&founder).await.ok();
+}
+
+#[tokio::test]
+async fn a_stranger_gains_nothing_by_cutting_calls_off_or_by_naming_a_dearer_model() {
+    let (app, _) = host(&[OPEN, ("TRAMA_FREE_CREDITS", "2000")]).await;
+    let ana = stranger(&app, "ana").await;
+    let left = async || ana.get("actions/get_plan").await.ok()["balances"][0]["remainingCredits"].as_f64().unwrap();
+    ana.hire("big", json!({"model": "openai/dearer"})).await;
+    ana.post("chat", json!({"agentId": "big", "message": "hi"})).await.refused(403, "BUDGET_EXHAUSTED");
+    assert!(app.model.prompts().is_empty());
+
+    app.model.pause(true);
+    for is_cancelled in [false, true] {
+        let (before, asked) = (left().await, app.model.prompts().len());
+        let deadline = app.server.ctx.now() + Duration::from_secs(if is_cancelled { 60 } else { 3 });
+        let request = json!({"react": {"messages": [{"role": "user", "content": "hi"}], "deadlineAt": deadline}});
+        let run = ana.start_run(&asked.to_string(), "k", request).await.ok()["targetRunId"].take();
+        app.model.has_been_asked(asked + 1).await;
+        if is_cancelled {
+            ana.post(&format!("runtime/runs/{}/cancel", text(&run)), json!({})).await.ok();
+        }
+        ana.at_rest(&run).await;
+        let prompt = app.model.last_prompt().0;
+        let allowed = prompt["max_completion_tokens"].as_f64().or(prompt["max_tokens"].as_f64()).unwrap();
+        assert!(before - left().await > allowed / 10.0 - 0.01, "{before}, {allowed} and {}", left().await);
+    }
+    app.model.pause(false);
+}
+
+#[tokio::test]
+async fn the_operator_can_call_any_workspace_their_own() {
+    let (app, _) = host(&[OPEN, ("TRAMA_FREE_CREDITS", "0"), ("TRAMA_OWN_WORKSPACES", "*")]).await;
+    chat(&stranger(&app, "ana").await).await.ok();
 }
 
 struct Shop {
@@ -146,4 +181,16 @@ async fn stripes_events_count_once_in_whatever_order_and_however_often_they_come
         }
         assert_eq!(balances(&shop.ana).await, format!("free 0.0, purchased {credits}.0"), "{events:?}");
     }
+}
+
+#[tokio::test]
+async fn refunding_the_first_of_two_months_starts_the_second() {
+    let shop = Shop::open().await;
+    let orders = [shop.order(json!({"plan": "pro"})).await, shop.order(json!({"plan": "pro"})).await];
+    for (kind, order) in [(PAID, &orders[0]), (PAID, &orders[1]), (REFUNDED, &orders[0])] {
+        shop.hears(kind, order).await;
+    }
+    assert_eq!(balances(&shop.ana).await, "paid 2000.0");
+    shop.app.clock.advance(DAY * 32);
+    assert_eq!(balances(&shop.ana).await, "free 0.0");
 }

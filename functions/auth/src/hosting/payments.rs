@@ -79,7 +79,7 @@ async fn receive(ctx: Ctx, _: Anyone, delivery: Delivery) -> Result<Change<Done>
     let order = Order { is_paid: row.is_paid || pays, is_refunded: row.is_refunded || refunds, ..row.data.clone() };
     let change = |funds: &mut Funds| match (row.is_paid, order.is_refunded) {
         (false, false) => grant(funds, id, &order, ctx.now()),
-        (true, true) => withdraw(funds, id, &order),
+        (true, true) => withdraw(funds, id, &order, ctx.now()),
         _ => {}
     };
     let funded = Funds::change(&ctx.store, order.workspace, change).await?;
@@ -92,9 +92,9 @@ fn grant(funds: &mut Funds, id: OrderId, order: &Order, now: Time) {
     funds.add(Term { since: funds.paid_until(&term).map_or(now, |end| end.max(now)), ..term }, now);
 }
 
-fn withdraw(funds: &mut Funds, id: OrderId, order: &Order) {
+fn withdraw(funds: &mut Funds, id: OrderId, order: &Order, now: Time) {
     match order.plan {
-        Some(_) => funds.terms.retain(|term| term.id != id.0),
+        Some(_) => funds.withdraw(id.0, now),
         None => funds.purchased = funds.purchased.saturating_sub(order.credits.0),
     }
 }

@@ -96,13 +96,7 @@ async fn create(ctx: Ctx, who: AccountHolder, input: Create) -> Result<Change<Cr
     super::check_room_for_another(&ctx.store, &owner).await?;
     let payer = match who.is_founder || as_founder.is_some() {
         true => Some(Payer::Operator),
-        false
-            if ctx.settings.hosts_outsiders()
-                || Allowance::load(&ctx, who.proof.workspace).await?.is_an_outsiders() =>
-        {
-            Some(Payer::Outsider(owner.id))
-        }
-        false => None,
+        false => Allowance::load(&ctx, who.proof.workspace).await?.payer_of_another(&ctx, owner.id),
     };
     let writes = super::found(&workspace, &owner, ctx.now()).into_iter().chain(as_founder.unwrap_or_default());
     let writes = writes.chain(payer.map(|payer| Funds::begin(workspace.id, payer)));

@@ -77,7 +77,9 @@ async fn empty(
         (extent.cleared, extent.cleared_command) = (extent.last, last_command);
         also(extent)
     };
-    amend(ctx, who.workspace.id, session, change).await
+    let mut commit = trama_runtime::control::unblock(ctx, who, &session).await?;
+    commit.merge(amend(ctx, who.workspace.id, session, change).await?);
+    Ok(commit)
 }
 
 async fn clear(ctx: Ctx, who: Caller, input: ASession) -> Result<Change<Done>> {

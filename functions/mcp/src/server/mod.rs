@@ -157,6 +157,8 @@ impl ServerHandler for Handler {
             self.0.call(&request.name, request.arguments.unwrap_or_default(), who.proof.clone(), who.notes.clone());
         let Outcome { json, is_error } = meter::measure(meter, call).await.into();
         let result = if is_error { CallToolResult::structured_error } else { CallToolResult::structured };
-        Ok(result(serde_json::from_str(&json).unwrap_or_default()).into())
+        let mut result = result(serde_json::from_str(&json).unwrap_or_default());
+        result.structured_content.take_if(|_| json.len() > tools::MOST_SENT_TWICE);
+        Ok(result.into())
     }
 }

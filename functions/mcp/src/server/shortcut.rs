@@ -64,7 +64,10 @@ impl Shortcut {
         let written =
             write!(body, r#"{{"jsonrpc":"2.0","id":{},"result":{{{about}"content":[{{"type":"text","text":"#, self.id)
                 .and_then(|()| Ok(serde_json::to_writer(&mut body, &json)?))
-                .and_then(|()| write!(body, r#"}}],"structuredContent":{json},"isError":{is_error}}}}}"#));
+                .and_then(|()| match json.len() > super::tools::MOST_SENT_TWICE {
+                    true => write!(body, r#"}}],"isError":{is_error}}}}}"#),
+                    false => write!(body, r#"}}],"structuredContent":{json},"isError":{is_error}}}}}"#),
+                });
         written.map_err(Error::internal)?;
         Ok(response::json(200, String::from_utf8(body).map_err(Error::internal)?))
     }

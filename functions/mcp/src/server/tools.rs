@@ -30,6 +30,9 @@ pub struct Outcome {
     pub is_error: bool,
 }
 
+/// A larger output goes only as text, since a Lambda's response holds 6 MB.
+pub const MOST_SENT_TWICE: usize = 1024 * 1024;
+
 impl From<Result<String>> for Outcome {
     fn from(result: Result<String>) -> Self {
         let is_error = result.is_err();
@@ -65,7 +68,9 @@ impl Tools {
 
     pub fn offered_to(&self, who: &Bearer) -> Vec<Tool> {
         let allowed = self.operations.iter().filter(|(operation, _)| operation.authorize(who).is_ok());
-        let (listed, rare): (Vec<_>, Vec<_>) = allowed.partition(|(operation, _)| operation.is_mcp_tool);
+        let is_host = self.ctx.settings.hosts_outsiders() || !self.ctx.settings.hosting.founders.is_empty();
+        let (listed, rare): (Vec<_>, Vec<_>) =
+            allowed.partition(|(operation, _)| operation.is_mcp_tool && (is_host || !operation.policy.is_for_founders));
         let listed = listed.into_iter().map(|(operation, tool)| tool.get_or_init(|| describe(operation)).clone());
         listed
             .chain([describe_run_action(&Vec::from_iter(rare.into_iter().map(|(operation, _)| &**operation)))])

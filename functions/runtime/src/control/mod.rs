@@ -119,3 +119,17 @@ pub async fn cancel(ctx: &Ctx, who: &Principal, id: RunId, reason: Option<&str>)
     };
     retry(attempt).await
 }
+
+/// The commit that cancels the run for which a session is waiting on a person, if there is one.
+pub async fn unblock(ctx: &Ctx, who: &Principal, session: &crate::sessions::Session) -> Result<Commit> {
+    const LOOKED_AT: usize = 100;
+    let newest = session.commands(who.workspace.id).window(&ctx.store, None, None, LOOKED_AT).await?.rows;
+    let Some(first) = newest.iter().find(|command| command.value.completed_at.is_none()) else {
+        return Ok(Commit::default());
+    };
+    let run = Run::require(&ctx.store, who.workspace.id, first.value.run).await?;
+    match run.state.is_parked && run.state.spec.chat().is_some() {
+        true => Ok(stop(ctx, run, Some(who.member.id), Some("Its session was cleared".into()), None).await?.1),
+        false => Ok(Commit::default()),
+    }
+}

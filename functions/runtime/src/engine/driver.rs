@@ -15,10 +15,11 @@ use trama_shared::{
     ids::{self, JobId, RunId},
     job::{Attempt, Handler, Job, Lane, Progress},
     store::retry,
+    telemetry::{self, ACTIVITY},
 };
 
 use super::{
-    Audience, Decision, Effect, Fact, Failure, Pen, Run, decide,
+    Audience, Decision, Effect, Fact, Failure, Pen, Phase, Run, decide,
     effects::Means,
     fail, ledger,
     purse::{self, Funding},
@@ -63,10 +64,11 @@ impl Job for Drive {
 }
 
 pub fn handler(tools: Toolbox, audience: Option<Arc<Audience>>) -> Handler {
-    Handler::new(move |ctx, attempt, job| {
+    Handler::new(move |ctx, attempt, job: Drive| {
         let means = Means { ctx, tools: tools.clone(), audience: audience.clone(), bench: Default::default() };
         async move {
-            let progress = drive(&means, attempt, job).await;
+            let span = tracing::info_span!("run", id = %job.run);
+            let progress = tracing::Instrument::instrument(drive(&means, attempt, job), span).await;
             means.bench.into_inner().close().await;
             progress
         }
@@ -106,7 +108,7 @@ async fn drive(means: &Means, attempt: Attempt, job: Drive) -> Result<Progress<D
                     }
                     Payment::NotYet | Payment::Refused => continue,
                 }
-                driver.pen.record([Fact::Staked(inquiry.quote.likely())]);
+                driver.pen.record([Fact::Staked(driver.pen.run.state.purse.stake_for(&inquiry.quote))]);
             }
             driver.pen.record(intent);
             if effect == Effect::Finish && driver.pen.run.state.project.is_some() {
@@ -119,7 +121,13 @@ async fn drive(means: &Means, attempt: Attempt, job: Drive) -> Result<Progress<D
         }
         match driver.save(reservation).await? {
             Saved::Yes if hands_over => return Ok(Progress::Continue(job)),
-            Saved::Yes if driver.pen.run.state.is_at_rest() => return Ok(Progress::Done),
+            Saved::Yes if driver.pen.run.state.is_at_rest() => {
+                let state = &driver.pen.run.state;
+                let failure = if let Phase::Failed(failure) = &state.phase { Some(&*failure.code) } else { None };
+                tracing::info!(target: ACTIVITY, run = %job.run, ended = state.has_ended(), failure, "a run is at rest");
+                telemetry::count("FailedRuns", failure.iter().len());
+                return Ok(Progress::Done);
+            }
             Saved::Yes => {
                 let run = &driver.pen.run;
                 let work = async {

@@ -127,7 +127,7 @@ impl Means {
             tools_are_optional: !matches!(state.spec.task, Task::React(_)),
             cache: state.spec.chat().and_then(|chat| chat.cache.as_ref()).filter(|_| !is_thinking),
             deadline: state.deadline,
-            affordable: quote.output_limit(state.purse.left()),
+            affordable: state.purse.output_limit(&quote),
             broken,
             listener: None,
         };

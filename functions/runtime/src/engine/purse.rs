@@ -28,6 +28,20 @@ impl Purse {
     pub fn left(&self) -> u64 {
         self.hold.as_ref().map_or(0, |hold| hold.amount.saturating_sub(self.spent))
     }
+
+    fn is_metered(&self) -> bool {
+        self.hold.as_ref().is_some_and(|hold| hold.is_metered)
+    }
+
+    /// What a call costs if it is cut off. An outsider could choose to, just before its end.
+    pub fn stake_for(&self, quote: &Quote) -> u64 {
+        if self.is_metered() { quote.most() } else { quote.likely() }
+    }
+
+    /// An outsider's answer always has one, so that it cannot cost more than its quote.
+    pub fn output_limit(&self, quote: &Quote) -> Option<usize> {
+        quote.output_limit(self.left()).or(self.is_metered().then(|| quote.longest_answer()))
+    }
 }
 
 pub enum Funding {
@@ -43,7 +57,8 @@ pub enum Funding {
 
 pub async fn arrange(ctx: &Ctx, run: &Run, quote: &Quote) -> Result<Funding> {
     let (purse, wanted, now) = (&run.state.purse, quote.with(USUAL_ANSWER), ctx.now());
-    if purse.left() >= quote.most() {
+    let is_offered = ctx.settings.models.all().any(|offered| Some(offered) == run.state.model());
+    if purse.left() >= quote.most() && (is_offered || !purse.is_metered()) {
         return Ok(Funding::Covered);
     }
     let accounts = run.state.spec.accounts();
@@ -54,6 +69,12 @@ pub async fn arrange(ctx: &Ctx, run: &Run, quote: &Quote) -> Result<Funding> {
             books.choose_pot(ctx, wanted).await.map(|()| books)?
         }
     };
+    if !is_offered && books.allowance.is_an_outsiders() {
+        return Ok(Funding::Refused(Failure::new(
+            Failure::OVER_BUDGET,
+            "The workspace's allowance covers only the operator's own models.",
+        )));
+    }
     let (account, unspent) = books.tightest();
     let amount = (unspent / RUNS_AT_ONCE).clamp(wanted, 2 * quote.most()).min(unspent);
     Ok(match &purse.hold {
@@ -76,7 +97,7 @@ fn refusal(account: Option<Account>) -> Failure {
         Some(Account::Workspace) => of_budget("The workspace", "set_workspace_budget"),
         Some(Account::Room(_)) => of_budget("This room", "set_channel_budget"),
         Some(Account::Agent(_)) => of_budget("This agent", "update_agent"),
-        None => "The workspace has too little of its allowance left for a model call. Settings, Budgets says when it renews.".into(),
+        None => "Too little is left for a model call of the workspace's allowance, or of the free credits that all share. Settings, Budgets says when they renew.".into(),
     };
     Failure::new(Failure::OVER_BUDGET, message)
 }

@@ -28,7 +28,7 @@ pub fn operations() -> Vec<Operation> {
     let decision = |operation: Operation, verb| {
         let path = format!("servers/{{serverId}}/capabilities/{{capabilityId}}/{verb}");
         let fields = &["serverId", "capabilityId", "capabilityHash", "sideEffectLevel"];
-        operation.route(route(Method::Post, &path)).for_admins().audit("mcp_capability", fields)
+        operation.route(route(Method::Post, &path)).action().for_admins().audit("mcp_capability", fields)
     };
     vec![
         Operation::read(

@@ -53,7 +53,10 @@ impl Foreign {
     }
 
     pub fn description(&self) -> &str {
-        self.capability.descriptor["description"].as_str().unwrap_or(&self.capability.name)
+        self.capability.descriptor["description"]
+            .as_str()
+            .filter(|text| !text.trim().is_empty())
+            .unwrap_or(&self.capability.name)
     }
 
     pub fn input_schema(&self) -> Value {

@@ -34,7 +34,7 @@ pub struct Request<'a> {
     pub deadline: Option<Time>,
     /// The most tokens of output that the budget pays for.
     pub affordable: Option<usize>,
-    /// Counts the tries that wrote something and gave no reply.
+    /// Counts the tries that the provider may bill, and that gave no reply.
     pub broken: &'a AtomicU64,
     /// Is given the reply's text as it comes. Once it has had some, the call is not tried again.
     pub listener: Option<&'a mut (dyn FnMut(&str) + Send)>,
@@ -56,6 +56,18 @@ fn failed(message: String) -> Failure {
     Failure::new("model_error", message)
 }
 
+/// It counts as it is dropped, so also when a deadline cuts it off.
+struct Try<'a> {
+    broken: &'a AtomicU64,
+    is_billed: bool,
+}
+
+impl Drop for Try<'_> {
+    fn drop(&mut self) {
+        self.broken.fetch_add(self.is_billed.into(), Ordering::Relaxed);
+    }
+}
+
 async fn persist(ctx: &Ctx, client: &reqwest::Client, request: Request<'_>) -> Result<Reply, Failure> {
     let Request { model, turns, tools, tools_are_optional, cache, affordable, broken, mut listener, .. } = request;
     let (models, mut pauses) = (&ctx.settings.models, PAUSES.into_iter());
@@ -67,17 +79,17 @@ async fn persist(ctx: &Ctx, client: &reqwest::Client, request: Request<'_>) -> R
         fit(&mut prompt.turns, room.saturating_sub(fit::tokens_of_tools(prompt.tools)));
     }
     loop {
-        let mut has_written = false;
+        let (mut attempt, mut has_written) = (Try { broken, is_billed: false }, false);
         let mut tell = |piece: &str| {
-            broken.fetch_add(u64::from(!std::mem::replace(&mut has_written, true)), Ordering::Relaxed);
+            has_written = true;
             listener.iter_mut().for_each(|listener| listener(piece));
         };
-        let outcome = transport::exchange(client, &models.providers, &prompt, &mut tell).await;
+        let outcome = transport::exchange(client, &models.providers, &prompt, &mut attempt.is_billed, &mut tell).await;
         // A short budget pays for one answer, and a listener cannot unhear one.
-        let is_last_try = has_written && (listener.is_some() || affordable.is_some());
+        let is_last_try = (has_written && listener.is_some()) || (attempt.is_billed && affordable.is_some());
         match outcome {
             Ok(draft) => {
-                broken.fetch_sub(has_written.into(), Ordering::Relaxed);
+                attempt.is_billed = false;
                 return Ok(draft.into_reply(&prompt));
             }
             Err(Trouble::Passing { message, retry_after }) => match pauses.next() {

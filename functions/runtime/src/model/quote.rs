@@ -51,6 +51,10 @@ impl Quote {
         self.with(u64::MAX)
     }
 
+    pub fn longest_answer(&self) -> usize {
+        self.most_tokens as usize
+    }
+
     /// How long an answer this much pays for, unless it pays for any.
     pub fn output_limit(&self, amount: u64) -> Option<usize> {
         (amount < self.most()).then(|| (amount.saturating_sub(self.prompts) / self.per_token.max(1)) as usize)

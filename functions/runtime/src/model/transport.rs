@@ -73,15 +73,21 @@ type Chunks = BoxStream<'static, Result<Bytes, Trouble>>;
 /// Each event's JSON. Null stands for OpenAI's `[DONE]`.
 type Events = BoxStream<'static, Result<Value, Trouble>>;
 
+/// `is_billed` is true from when the request leaves, unless the provider is not reached, or turns it down.
 pub async fn exchange(
     client: &Client,
     all: &Providers,
     prompt: &Prompt<'_>,
+    is_billed: &mut bool,
     tell: &mut (dyn FnMut(&str) + Send),
 ) -> Result<Draft, Trouble> {
     let provider = prompt.model.provider;
-    let response = send(providers::request(client, all, prompt).await?, provider, all.longest_silence).await?;
+    let request = providers::request(client, all, prompt).await?;
+    *is_billed = true;
+    let sent = send(request, provider, all.longest_silence).await;
+    let response = sent.inspect_err(|trouble| *is_billed = !matches!(trouble, Trouble::Passing { .. }))?;
     if !response.status().is_success() {
+        *is_billed = false;
         return Err(refusal(all, provider, response).await);
     }
     let (mut events, mut draft) = (events(response, all.longest_silence), Draft::default());
@@ -92,6 +98,7 @@ pub async fn exchange(
             _ => break,
         };
         if let Some(error) = event.get("error").filter(|error| !error.is_null()) {
+            *is_billed = draft.bytes() > 0;
             return Err(error_event(all, error, &event));
         }
         let told = draft.text.len();
@@ -108,6 +115,9 @@ pub async fn exchange(
     }
     match draft.finish_reason.as_deref() {
         Some("error" | "abort") => Err(Trouble::passing("The model server gave up partway through its answer")),
+        Some("malformed_tool_use" | "malformed_model_output") => {
+            Err(Trouble::passing("The model's answer was malformed"))
+        }
         Some(_) => Ok(draft),
         None => Err(Trouble::passing("The model server's answer ended before it was complete")),
     }
@@ -217,12 +227,15 @@ fn error_event(all: &Providers, error: &Value, event: &Value) -> Trouble {
         Some("invalid_request_error" | "validationException" | "exceed_context_size_error") => {
             Trouble::Refused(message)
         }
+        Some("throttlingException") => Trouble::Passing { message, retry_after: Some(pause_for_a_quota()) },
         _ => Trouble::passing(message),
     }
 }
 
 async fn refusal(all: &Providers, provider: Provider, response: Response) -> Trouble {
-    let (status, retry_after) = (response.status(), retry_after(&response));
+    let is_throttled =
+        response.headers().get("x-amzn-errortype").is_some_and(|kind| kind.as_bytes().starts_with(b"Throttling"));
+    let (status, retry_after) = (response.status(), retry_after(&response).or(is_throttled.then(pause_for_a_quota)));
     let said = match status {
         // These answers tend to quote part of the key, or to name the account.
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
@@ -240,6 +253,11 @@ async fn refusal(all: &Providers, provider: Provider, response: Response) -> Tro
         400 | 413 | 422 => Trouble::Refused(message),
         _ => Trouble::Final(message),
     }
+}
+
+/// Bedrock's are by the minute, and it does not say how long to wait. Two of these span one.
+fn pause_for_a_quota() -> Duration {
+    Duration::from_secs(fastrand::u64(30..40))
 }
 
 /// In seconds, or as a date.

@@ -46,7 +46,7 @@ pub fn list(invites: &[Invite]) -> Markup {
     let rows = html! { @for invite in invites { tr {
         td { a href={ "/admin/invitations?invite=" (invite.invite_id) } { (invite.email) } small { (invite.terms()) } }
         td { (badge(&invite.status)) }
-        td { @if let Some(delivery) = &invite.delivery { (badge(&delivery.status)) } @else { "Not sent" } }
+        td { @if let Some(delivery) = &invite.delivery { (delivery.badge()) } @else { "Not sent" } }
     } } };
     table(&["To", "Gift", "E-mail"], "There are no invitations.", rows)
 }
@@ -108,7 +108,7 @@ fn one(invite: &Invite, letter: &Letter) -> Markup {
         (section(&invite.email, &invite.terms(), html! {
             p {
                 (badge(&invite.status)) " "
-                @if let Some(end) = invite.gift_ends_at { "Until " (time(end)) } @else { "To be accepted by " (time(invite.accept_by)) }
+                @if let Some(end) = invite.gift_ends_at { "Until " (time(end)) } @else if invite.status == "pending" { "To be accepted by " (time(invite.accept_by)) }
             }
             @if invite.gift_ends_at.is_none() { (letter.draw()) }
             @if let Some(delivery) = &invite.delivery { (delivery.draw()) }

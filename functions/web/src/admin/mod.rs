@@ -35,10 +35,15 @@ impl Delivery {
         ["failed", "unconfirmed"].contains(&&*self.status)
     }
 
+    /// "Accepted" would read as the recipient's answer.
+    fn badge(&self) -> Markup {
+        badge(if self.status == "accepted" { "sent" } else { &self.status })
+    }
+
     fn draw(&self) -> Markup {
         html! {
             p {
-                (badge(&self.status)) " " @if let Some(feedback) = &self.feedback { (badge(feedback)) " " }
+                (self.badge()) " " @if let Some(feedback) = &self.feedback { (badge(feedback)) " " }
                 span.quiet { (time(self.updated_at)) }
                 @if self.status == "accepted" && self.feedback.is_none() { " The provider has taken it, which does not say that it has arrived." }
                 @if let Some(error) = &self.error { " " (error) "." }

@@ -49,7 +49,8 @@ async fn people(view: &View) -> Result<Markup> {
         total: usize,
         complete: bool,
     }
-    let typed = view.param("q").map(str::trim);
+    // Of `Ana <ana@example.com>`, the address.
+    let typed = view.param("q").and_then(|typed| typed.trim().trim_end_matches('>').rsplit('<').next());
     let Found { people, total, complete } = view.read("find_people", json!({"q": typed})).await?;
     let link = |email: &str| view.with(&[("email", Some(email))]);
     let rows = html! { @for person in &people { tr {

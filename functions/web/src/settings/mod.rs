@@ -7,7 +7,7 @@ mod connections;
 mod env;
 mod members;
 mod models;
-mod plan;
+pub mod plan;
 mod records;
 mod servers;
 mod spending;

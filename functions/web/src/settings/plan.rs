@@ -69,6 +69,14 @@ pub async fn draw(view: &View) -> Result<Markup> {
     })
 }
 
+/// For a newcomer, who has left this page to confirm their address.
+pub async fn reminder(view: &View) -> Result<Markup> {
+    let waiting: Vec<Gift> = view.items("get_plan", "waitingGifts", json!({})).await?;
+    Ok(
+        html! { @if !waiting.is_empty() { p { a.button href=(view.url("/settings/budgets")) { "A gift is waiting for you" } } } },
+    )
+}
+
 async fn gifts(view: &View, waiting: &[Gift]) -> Result<Markup> {
     let account: Value = view.read("get_account", json!({})).await?;
     Ok(html! {

@@ -62,7 +62,8 @@ async fn keep_listening(remote: Remote, bell: Arc<Notify>) {
     }
 }
 
-async fn listen(remote: &Remote, bell: &Notify) -> anyhow::Result<()> {
+/// The bell also rings once it has joined.
+pub async fn listen(remote: &Remote, bell: &Notify) -> anyhow::Result<()> {
     let wake = remote.call("get_wake", json!({})).await?;
     let url = format!("{}/websocket?vsn=1.0.0&apikey={}", cell(&wake["url"]), cell(&wake["key"]));
     let frame = |topic: String, event: &str| {

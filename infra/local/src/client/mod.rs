@@ -3,6 +3,7 @@
 mod agent;
 mod call;
 mod diff;
+mod doctor;
 mod doorbell;
 mod input;
 mod login;
@@ -34,6 +35,8 @@ pub enum Command {
     Approve(runs::Approve),
     /// Call any operation, or list them
     Call(call::Call),
+    /// Check what only a live deployment can show
+    Doctor(doctor::Doctor),
     /// Make a local coding agent a member
     #[command(subcommand)]
     Agent(agent::Command),
@@ -50,6 +53,7 @@ pub async fn run(command: Command) -> ExitCode {
         Command::Runs(options) => options.run().await,
         Command::Approve(options) => options.run().await,
         Command::Call(options) => options.run().await,
+        Command::Doctor(options) => options.run().await,
         Command::Agent(command) => command.run().await,
     };
     match outcome {

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Client, RequestBuilder, redirect};
+use reqwest::{Client, Method, RequestBuilder, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use trama_shared::{
@@ -29,7 +29,7 @@ pub static CATALOGUE: LazyLock<Vec<Arc<Operation>>> = LazyLock::new(trama_mcp::c
 pub struct Target {
     /// The deployment's address. The default is that of `trama login`, or else this machine's
     #[arg(long, global = true, env = "TRAMA_URL")]
-    url: Option<String>,
+    pub url: Option<String>,
     /// A personal or an agent's token. The default is that of `trama login`
     #[arg(long, global = true, env = "TRAMA_TOKEN", hide_env_values = true)]
     token: Option<SecretString>,
@@ -104,6 +104,14 @@ impl Remote {
         Self { workspace: Some(id), ..self.clone() }
     }
 
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.http.request(method, format!("{}{path}", self.url));
+        match &self.token {
+            Some(token) => request.bearer_auth(token.expose_secret().trim()),
+            None => request,
+        }
+    }
+
     pub fn is_agent(&self) -> bool {
         self.token.as_ref().is_some_and(|token| token.expose_secret().trim().starts_with(AGENT_PREFIX))
     }
@@ -143,12 +151,9 @@ impl Remote {
             Some(route) => self.by_route(route, input)?,
             None => {
                 let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": input}});
-                self.http.post(format!("{}/api/mcp", self.url)).json(&call)
+                self.request(Method::POST, "/api/mcp").json(&call)
             }
         };
-        if let Some(token) = &self.token {
-            request = request.bearer_auth(token.expose_secret().trim());
-        }
         if let Some(id) = &self.workspace {
             request = request.header("x-workspace-id", id);
         }
@@ -159,13 +164,16 @@ impl Remote {
         let response =
             response.map_err(reqwest::Error::without_url).with_context(|| format!("cannot reach {}", self.url))?;
         let status = response.status();
-        let Ok(mut body) =
-            serde_json::from_slice::<Value>(&response.bytes().await.map_err(reqwest::Error::without_url)?)
+        let Ok(body) = serde_json::from_slice::<Value>(&response.bytes().await.map_err(reqwest::Error::without_url)?)
         else {
             let message = format!("{} answered {status}, and not as Trama does", self.url);
             return Err(Refusal { code: String::new(), message, is_passing: status.as_u16() >= 429 }.into());
         };
-        let mut body = body.pointer_mut("/result/structuredContent").map(Value::take).unwrap_or(body);
+        let output = body["result"]["content"][0]["text"]
+            .as_str()
+            .filter(|_| route.is_none())
+            .and_then(|text| text.parse().ok());
+        let mut body: Value = output.unwrap_or(body);
         if let Some(message) = body["error"]["message"].as_str() {
             let code = cell(&body["error"]["code"]);
             let is_passing = status.as_u16() >= 429 || ["internal", "rate_limited"].contains(&code.as_str());
@@ -201,12 +209,12 @@ impl Remote {
         }
         let method = route.method.name().to_uppercase().parse()?;
         if route.takes_json() {
-            return Ok(self.http.request(method, format!("{}{path}", self.url)).json(&fields));
+            return Ok(self.request(method, &path).json(&fields));
         }
         let query = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(fields.iter().map(|(name, value)| (name, cell(value))))
             .finish();
-        Ok(self.http.request(method, format!("{}{path}?{query}", self.url)))
+        Ok(self.request(method, &format!("{path}?{query}")))
     }
 
     /// Every page of a list whose items are in `field`.

@@ -90,6 +90,20 @@ impl GroupCommit {
         Ok(has_changed)
     }
 
+    /// For what SQLite cannot do within a transaction. Every other call waits meanwhile.
+    pub fn between_groups(&self, action: impl FnOnce(&Connection) -> rusqlite::Result<()>) -> anyhow::Result<()> {
+        let connection = self.connection.lock();
+        self.durable()?;
+        if connection.is_autocommit() {
+            return Ok(action(&connection)?);
+        }
+        run(&connection, "COMMIT").inspect_err(|error| self.fail(error))?;
+        let outcome = action(&connection);
+        // The syncer has yet to see those writes, and expects their transaction.
+        run(&connection, "BEGIN").inspect_err(|error| self.fail(error))?;
+        Ok(outcome?)
+    }
+
     pub async fn settle(&self) -> anyhow::Result<()> {
         let applied = self.applied.load(Ordering::SeqCst);
         if self.durable()? < applied {

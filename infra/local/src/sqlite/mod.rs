@@ -54,6 +54,11 @@ impl SqliteTable {
         self.0.failure().await
     }
 
+    /// Writes the whole table as it is now into an empty file.
+    pub fn copy_to(&self, file: &Path) -> anyhow::Result<()> {
+        self.0.between_groups(|sql| sql.execute("VACUUM INTO ?", [file.to_string_lossy()]).map(drop))
+    }
+
     /// Deletes the items whose time to live has passed, as DynamoDB does by itself.
     pub async fn tidy(&self, now: Time) -> anyhow::Result<()> {
         const A_FEW: &str = "DELETE FROM items WHERE rowid IN (SELECT rowid FROM items WHERE ttl < ? LIMIT 200)";

@@ -4,8 +4,10 @@ mod anthropic;
 mod bedrock;
 mod openai;
 
+use std::{borrow::Cow, collections::BTreeMap};
+
 use reqwest::{Client, RequestBuilder, header::CONTENT_TYPE};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 use trama_shared::{
     models::{Facts, ModelName, Provider, Providers},
     secrets::{sha256_hex, without},
@@ -64,12 +66,12 @@ impl Prompt<'_> {
     }
 }
 
-/// A function's name has up to 64 letters, digits, hyphens and underscores. No two tools get the same.
+/// A function's name has up to 64 letters, digits and underscores, since Nova stumbles on hyphens. No two tools get the same.
 pub fn function_name(tool: &str) -> String {
     let Some((group, name)) = tool.split_once('.') else { return tool.into() };
-    let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    let mut function = format!("{group}{}{plain}", if group == "utility" { "_" } else { "__" });
-    if plain != name || function.len() > 64 {
+    let joined = format!("{group}{}{name}", if group == "utility" { "_" } else { "__" });
+    let mut function = joined.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    if function != joined || function.len() > 64 {
         function.truncate(function.floor_char_boundary(55));
         function += &format!("_{}", &sha256_hex(tool.as_bytes())[..8]);
     }
@@ -85,10 +87,29 @@ fn body(fields: &Value, tools: Option<(&str, String)>) -> String {
     body
 }
 
+/// Providers refuse alternatives at a schema's top, and Nova most other keywords there. Calls are checked against all of it.
+fn acceptable<'a>(model: &ModelName, schema: &'a str) -> Cow<'a, str> {
+    const ALTERNATIVES: [&str; 3] = ["oneOf", "anyOf", "allOf"];
+    let is_nova = model.provider == Provider::Bedrock && model.name.contains("nova");
+    if !is_nova && !schema.contains("Of\"") {
+        return schema.into();
+    }
+    let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(schema).unwrap_or_default();
+    fields.retain(|key, _| match is_nova {
+        true => ["type", "properties", "required", "$defs", "definitions"].contains(&key.as_str()),
+        false => !ALTERNATIVES.contains(&key.as_str()),
+    });
+    to_json(&fields).into()
+}
+
 /// The JSON list of the tools, each as `shape` has it given its name, its description and its schema as JSON.
 fn tool_list(prompt: &Prompt, shape: impl Fn(&str, &str, &str) -> String) -> Option<String> {
     let one = |tool: &ToolDefinition| {
-        shape(&to_json(&function_name(tool.name)), &to_json(tool.description), tool.parameters.get())
+        shape(
+            &to_json(&function_name(tool.name)),
+            &to_json(tool.description),
+            &acceptable(prompt.model, tool.parameters.get()),
+        )
     };
     (!prompt.tools.is_empty()).then(|| format!("[{}]", Vec::from_iter(prompt.tools.iter().map(one)).join(",")))
 }
