@@ -76,10 +76,14 @@ pub async fn drive(
 }
 
 impl Bench<'_> {
+    pub fn includes(&self, name: &str) -> bool {
+        name.contains(&self.track.only)
+    }
+
     /// `work` may give a latency of its own, where only a part of it counts.
     pub async fn row(&self, name: &str, tokens: &[String], work: impl AsyncFn(&mut Seat, u64) -> Option<Duration>) {
         let (name, track) = (format!("{name}, c={}", tokens.len()), self.track);
-        if !name.contains(&track.only) {
+        if !self.includes(&name) {
             return;
         }
         track.start.wait().await;

@@ -97,6 +97,9 @@ async fn main() {
             memory(server, "RssFile")
         );
         coding::run(&bench, team).await;
+        if options.prefill.is_none() {
+            rows::beside_idle_clients(&bench, team).await;
+        }
     };
     join_all(all.iter().enumerate().map(run)).await;
     for Deployment { server, .. } in all {

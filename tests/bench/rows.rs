@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use futures::{SinkExt, StreamExt};
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, task::JoinSet};
 use trama_tests::{
     Client, Process, hash_stages,
     model::{Answer, Model},
@@ -250,4 +251,36 @@ async fn chat(seat: &mut Seat, n: u64) -> Option<Duration> {
     let question: Value = json!({"sessionId": format!("bench {}", n / (10 * CLIENTS as u64)), "message": TEXT});
     assert_eq!(parse(&seat.connection.post("/api/v1/chat", None, &question).await)["data"]["content"], "Done.");
     None
+}
+
+/// Posting beside 5,000 long-polls and 5,000 doorbells that wait for nothing. It needs 11,000 open files.
+pub async fn beside_idle_clients(bench: &Bench<'_>, team: &Team) {
+    const IDLE: usize = 5000;
+    const NAME: &str = "post, with 10,000 idle clients";
+    if !bench.includes(NAME) {
+        return;
+    }
+    let (url, token) = (&bench.server.url, &team.tokens[2]);
+    let wake = parse(&Connection::open(url, token).await.get("/api/v1/me/wake").await);
+    let door = format!("{}/websocket?vsn=1.0.0&apikey={}", text(&wake["url"]), text(&wake["key"]));
+    let join =
+        json!({"topic": format!("realtime:{}", text(&wake["topic"])), "event": "phx_join", "payload": {}, "ref": "1"});
+    let (mut polls, mut sockets) = (JoinSet::new(), Vec::new());
+    for _ in 0..IDLE {
+        let mut inbox = Inbox::open(bench, token).await;
+        polls.spawn(async move { inbox.next().await });
+        let (mut socket, _) = tokio_tungstenite::connect_async(&door).await.unwrap();
+        socket.send(join.to_string().into()).await.unwrap();
+        socket.next().await.unwrap().unwrap();
+        sockets.push(socket);
+    }
+    bench.row(NAME, &team.tokens, async |seat, _| post(seat, &team.rooms[seat.number]).await).await;
+    println!("memory with them: {}", crate::memory(bench.server, "VmRSS"));
+    let began = Instant::now();
+    Connection::open(url, &team.tokens[0]).await.post(&team.rooms[0], None, &json!({"body": "@person2 wake up"})).await;
+    polls.join_all().await;
+    for socket in &mut sockets {
+        socket.next().await.unwrap().unwrap();
+    }
+    println!("one mention wakes them all in {} ms", began.elapsed().as_millis());
 }

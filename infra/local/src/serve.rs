@@ -33,6 +33,8 @@ pub struct Options {
 #[tokio::main]
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let (variables, stop) = (Variables::of_process(), stop_signal()?);
+    #[cfg(unix)]
+    allow_many_connections();
     let folder = DataFolder::open(&options.data)?;
     let listener = TcpListener::bind(&options.listen).await;
     let listener = listener
@@ -72,6 +74,16 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     greet(&ctx.settings, welcome);
     tokio::spawn(trama::backup::answer_requests(options.data, table.clone()));
     Server { ctx, table, doorbell, worker, tickets }.run(listener, stop).await
+}
+
+/// The usual soft limit of open files, 1,024, is less than a team's tabs and agents hold.
+#[cfg(unix)]
+fn allow_many_connections() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    const WANTED: u64 = 65_536;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.map(|current| current.max(maximum.unwrap_or(WANTED).min(WANTED)));
+    setrlimit(Resource::Nofile, Rlimit { current, maximum }).ok();
 }
 
 /// Looks where AWS's own tools do: in the environment, profiles and SSO, and at the machine's role.

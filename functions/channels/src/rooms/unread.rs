@@ -18,6 +18,8 @@ use crate::messages::Feed;
 
 /// How many of a room's messages are looked at for its count.
 const COUNTED: usize = 100;
+/// Fewer than this are counted with one query.
+const USUALLY_UNREAD: usize = 8;
 const ROOMS_AT_ONCE: usize = 16;
 const AT_HAND: usize = 40;
 
@@ -129,10 +131,12 @@ async fn at_hand(ctx: Ctx, who: Caller, _: Nothing) -> Result<AtHand> {
 
 async fn count_in(ctx: &Ctx, who: &Principal, room: RoomId, read: u64) -> Result<Unread> {
     let (feed, log) = (Feed::room(room), Feed::room(room).log(who.workspace.id));
-    let waiting = log.head(&ctx.store).await?.seq.saturating_sub(read) as usize;
-    let newest = match waiting {
-        0 => Vec::new(),
-        _ => log.window(&ctx.store, None, None, waiting.min(COUNTED)).await?.rows,
+    let next = log.forward(&ctx.store, read, USUALLY_UNREAD).await?;
+    let newest = if next.more {
+        let waiting = log.head(&ctx.store).await?.seq.saturating_sub(read) as usize;
+        log.window(&ctx.store, None, None, waiting.min(COUNTED)).await?.rows
+    } else {
+        next.rows
     };
     let unread = newest.iter().filter(|entry| !entry.value.is_deleted && entry.value.author != who.member.id);
     Ok(Unread {
