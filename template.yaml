@@ -947,6 +947,7 @@ Resources:
 
   Distribution:
     Type: AWS::CloudFront::Distribution
+    Metadata: { cfn-lint: { config: { ignore_checks: [W1030] } } } # a rule keeps the empty certificate from being used
     Properties:
       DistributionConfig:
         Enabled: true

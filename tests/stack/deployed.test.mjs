@@ -83,15 +83,20 @@ test("as Lambdas", (t) =>
       assert.match(log, /"run":"[\w-]{36}","ended":true/);
     });
 
-    await t.test("the doctor finds only that the emulator buffers", async () => {
+    await t.test("the doctor finds only that the emulator has no CloudFront, and buffers", async () => {
       const front = createServer((request, response) => {
         const { method, headers, url = "" } = request;
         const onward = httpRequest(stack.urlOf(url), { method, headers: { ...headers, host: stack.address } });
-        request.pipe(onward.on("response", (answer) => answer.pipe(response.writeHead(answer.statusCode ?? 502, answer.headers))));
+        request.pipe(
+          onward.on("response", (answer) => answer.pipe(response.writeHead(answer.statusCode ?? 502, answer.headers))),
+        );
       });
       const url = `http://${await listen(defer, front)}`;
       const { stdout } = await stack.trama("doctor", url, "--token", owner.token ?? "").catch((error) => error);
-      assert.deepEqual(stdout.match(/^FAILED .*/gm), ["FAILED streaming  the answer came all at once, so something on its way buffers it"], stdout);
+      assert.match(
+        stdout,
+        /^ok +status.*\nFAILED address.*\nok.*\nok.*\nFAILED streaming +the answer came all at once.*\nok.*\nok +doorbell/,
+      );
     });
 
     const onAws = ["--table", ids.Table, "--bucket", ids.Bucket];

@@ -84,3 +84,12 @@ async fn a_failing_store_is_a_503_that_gives_nothing_away() {
     assert_eq!(app.owner.get("me").await.refused(503, "internal"), "The store did not answer");
     assert_eq!(app.anonymous.get("/health").await.ok()["status"], "healthy");
 }
+
+#[tokio::test]
+async fn a_body_of_countless_small_values_is_refused_and_text_that_looks_like_one_is_not() {
+    let app = App::start().await;
+    let dense = json!(vec![json!({"a": 0}); 60_000]);
+    let refusal = app.anonymous.post("auth/login", json!({"x": dense})).await;
+    assert!(refusal.status == 400 && refusal.body.to_string().contains("100000 values"));
+    app.owner.make("create_doc", json!({"title": "\\", "body": format!("{}{dense}", "[".repeat(70))})).await;
+}

@@ -33,6 +33,7 @@ async fn a_backup_of_a_busy_server_holds_all_that_was_acknowledged_before_it() {
         _ = async { loop { owner.say(&busy, "more").await; } } => unreachable!(),
     };
     assert!(back_up(&live).await.unwrap_err().contains("exists already"));
+    assert!(back_up(&data.join("a/b")).await.unwrap_err().contains("outside the data folder"));
     owner.say(&room, "later").await;
     server.kill().await;
     back_up(&stopped).await.unwrap();
@@ -101,7 +102,7 @@ async fn the_doctor_passes_a_sound_deployment_and_names_what_is_wrong_with_anoth
         findings
     };
     let findings = examine(&model.variables()).await.unwrap();
-    assert_eq!(findings.lines().filter(|line| line.starts_with("ok ")).count(), 6, "{findings}");
+    assert_eq!(findings.lines().filter(|line| line.starts_with("ok ")).count(), 7, "{findings}");
 
     let findings = examine(&[("TRAMA_WAKE_URL", "ws://127.0.0.1:1".into())]).await.unwrap_err();
     let failed = findings.lines().filter_map(|line| line.strip_prefix("FAILED ")?.split(' ').next());

@@ -70,8 +70,7 @@ const unanswered = new WeakMap();
  */
 export async function send(source, input) {
   const text = JSON.stringify(input);
-  if (unanswered.get(source)?.text !== text)
-    unanswered.set(source, { text, key: randomId() });
+  if (unanswered.get(source)?.text !== text) unanswered.set(source, { text, key: randomId() });
   try {
     const output = await call(source.dataset.do ?? "", { ...input, requestId: unanswered.get(source)?.key });
     unanswered.delete(source);

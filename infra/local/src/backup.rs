@@ -15,11 +15,11 @@ use walkdir::WalkDir;
 
 use crate::{
     DataFolder, SqliteTable,
-    data_folder::{BLOBS, SECRET, TABLE, open_private, private_folder, sync_folder},
+    data_folder::{BLOBS, SECRET, TABLE, give_to_owner_of, open_private, private_folder, sync_folder},
 };
 
 const WANTED: &str = "backup-wanted";
-const COPIES: &str = "backup";
+const COPIES: &str = ".table-copy";
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const TIME_TO_NOTICE: Duration = Duration::from_secs(10);
 const TIME_TO_COPY: Duration = Duration::from_secs(1800);
@@ -62,13 +62,7 @@ fn wait_until(patience: Duration, is_so: impl Fn() -> bool) -> bool {
 fn copy_table(data: &Path) -> anyhow::Result<()> {
     let (folder, wanted) = (data.join(COPIES), data.join(WANTED));
     fs::remove_dir_all(&folder).ok();
-    // As the server's user may be another, the folder gets the owner of the data.
-    private_folder(&folder)?;
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::MetadataExt;
-        std::os::unix::fs::chown(&folder, Some(data.metadata()?.uid()), None)?;
-    }
+    private_folder(&folder).and_then(|()| give_to_owner_of(data, &folder))?;
     open_private(&wanted)?;
     if let Ok(free) = DataFolder::open(data) {
         return answer(data, &*free.table()?);
@@ -93,7 +87,7 @@ fn copy_blobs(data: &Path, to: &Path) -> anyhow::Result<()> {
     for entry in WalkDir::new(data.join(BLOBS)).contents_first(true) {
         let copied = entry.map_err(io::Error::from).and_then(|entry| {
             let place = to.join(entry.path().strip_prefix(data).map_err(io::Error::other)?);
-            if entry.file_type().is_dir() {
+            if entry.path().is_dir() {
                 private_folder(&place).and_then(|()| sync_folder(&place))
             } else if place.exists() {
                 Ok(())
@@ -106,22 +100,32 @@ fn copy_blobs(data: &Path, to: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
+fn fill(data: &Path, draft: &Path) -> anyhow::Result<()> {
+    // Before, for the blobs that are erased later, and afterwards for those that are new.
+    copy_blobs(data, draft)?;
+    copy_table(data)?;
+    copy_blobs(data, draft)?;
+    copy_file(&data.join(COPIES).join(TABLE), &draft.join(TABLE))?;
+    copy_file(&data.join(SECRET), &draft.join(SECRET))?;
+    Ok(sync_folder(draft)?)
+}
+
 /// `to` appears only once it is whole.
 pub fn make(data: &Path, to: &Path) -> anyhow::Result<()> {
-    ensure!(data.join(TABLE).exists(), "there is no data folder {}; name one with --data", data.display());
+    DataFolder::check_exists(data)?;
     ensure!(!to.exists(), "{} exists already", to.display());
-    let draft = PathBuf::from_iter(to).with_added_extension("partial");
-    ensure!(!draft.exists(), "{} is left from a backup that did not end; delete it", draft.display());
+    let draft = PathBuf::from_iter(std::path::absolute(to)?.iter()).with_added_extension("partial");
+    ensure!(!draft.exists(), "{} is left from a backup that was interrupted; delete it", draft.display());
+    let existing = draft.ancestors().find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
+    ensure!(!existing.starts_with(data.canonicalize()?), "a backup must be outside the data folder");
     let turn = open_private(&data.join("backup-lock"))?;
     turn.try_lock().context("another backup is under way")?;
-    // Before, for the blobs that are erased later, and afterwards for those that are new.
-    copy_blobs(data, &draft)?;
-    copy_table(data)?;
-    copy_blobs(data, &draft)?;
-    copy_file(&data.join(COPIES).join(TABLE), &draft.join(TABLE))?;
-    fs::remove_dir_all(data.join(COPIES))?;
-    copy_file(&data.join(SECRET), &draft.join(SECRET))?;
-    sync_folder(&draft)?;
-    fs::rename(draft, to)?;
-    Ok(sync_folder(&to.join(".."))?)
+    let outcome = fill(data, &draft).and_then(|()| Ok(fs::rename(&draft, to)?));
+    // What is left would keep a full disk full.
+    for folder in [data.join(COPIES), draft] {
+        fs::remove_dir_all(folder).ok();
+    }
+    outcome
+        .and_then(|()| Ok(sync_folder(&to.join(".."))?))
+        .with_context(|| format!("cannot back up to {}", to.display()))
 }

@@ -28,6 +28,11 @@ pub struct DataFolder {
 }
 
 impl DataFolder {
+    pub fn check_exists(path: &Path) -> anyhow::Result<()> {
+        anyhow::ensure!(path.join(TABLE).exists(), "there is no data folder {}; name one with --data", path.display());
+        Ok(())
+    }
+
     /// Creates the folder if need be, and takes it for this process alone.
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         let lock = private_folder(&path.join(BLOBS)).and_then(|()| open_private(&path.join("lock")));
@@ -68,7 +73,15 @@ impl DataFolder {
         match fs::read_to_string(&path) {
             Ok(secret) if Signer::is_sound(&secret) => Ok(secret.trim().into()),
             Ok(_) => bail!("{} is damaged; restore it, or delete it to sign everyone out", path.display()),
-            Err(error) if error.kind() == ErrorKind::NotFound => self.add_secret(""),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                if self.path.join(TABLE).exists() {
+                    tracing::warn!(
+                        "{} is missing, so there is a new key, and stored secrets cannot be read",
+                        path.display()
+                    );
+                }
+                self.add_secret("")
+            }
             Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
         }
     }
@@ -78,6 +91,7 @@ impl DataFolder {
         let all = format!("{}\n{earlier}", secrets::mint("", &[]).expose_secret());
         let (path, draft) = (self.path.join(SECRET), self.path.join("secret.new"));
         let mut file = open_private(&draft)?;
+        give_to_owner_of(&self.path, &draft)?;
         file.set_len(0)?;
         file.write_all(all.as_bytes())?;
         file.sync_all()?;
@@ -85,6 +99,18 @@ impl DataFolder {
         sync_folder(&self.path)?;
         Ok(all.into())
     }
+}
+
+/// What root makes must still be the server's to use.
+#[cfg(unix)]
+pub(crate) fn give_to_owner_of(data: &Path, made: &Path) -> std::io::Result<()> {
+    use std::os::unix::fs::{MetadataExt, chown};
+    if rustix::process::geteuid().is_root() { chown(made, Some(data.metadata()?.uid()), None) } else { Ok(()) }
+}
+
+#[cfg(not(unix))]
+pub(crate) fn give_to_owner_of(_: &Path, _: &Path) -> std::io::Result<()> {
+    Ok(())
 }
 
 pub(crate) fn sync_folder(path: &Path) -> std::io::Result<()> {

@@ -48,7 +48,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         "TRAMA_STRIPE_PRICES needs STRIPE_SECRET_KEY and STRIPE_WEBHOOK_SECRET"
     );
     find_aws_identity(&mut settings.models).await;
-    let (table, signer) = (folder.table()?, Signer::new(&folder.secret()?));
+    let (signer, table) = (Signer::new(&folder.secret()?), folder.table()?);
     let worker = Arc::new(trama_worker::worker(trama::mailer(&variables, &mut settings, folder.mail()?)?));
     settings.sandbox.machine().into_iter().for_each(|machine| machine.hidden.push(options.data.clone()));
     settings.server_timing = options.server_timing;

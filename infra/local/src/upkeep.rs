@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use anyhow::ensure;
 use secrecy::ExposeSecret;
 use trama::DataFolder;
 
@@ -28,7 +27,7 @@ pub fn back_up(Backup { to, from }: Backup) -> anyhow::Result<()> {
 }
 
 pub fn rotate_key(Folder { data }: &Folder) -> anyhow::Result<()> {
-    ensure!(data.is_dir(), "there is no data folder {}; name one with --data", data.display());
+    DataFolder::check_exists(data)?;
     let folder = DataFolder::open(data)?;
     folder.add_secret(folder.secret()?.expose_secret())?;
     println!("The key is new. Everyone must sign in again; tokens and stored secrets stay.");

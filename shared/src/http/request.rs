@@ -23,6 +23,7 @@ pub const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
 /// An oversize body is read and dropped up to here: many clients hear no answer until they have sent it all.
 const MAX_DRAINED_BYTES: usize = 8 * MAX_BODY_BYTES;
 const MAX_JSON_DEPTH: usize = 64;
+const MAX_JSON_VALUES: usize = 100_000;
 const MAX_CLIENT_NAME: usize = 80;
 
 pub(super) async fn read(ctx: &Context, operation: &Operation, route: &Route, request: Request) -> Result<Call> {
@@ -110,14 +111,9 @@ pub async fn json_body(body: Body) -> Result<Option<Value>> {
     if text.trim_ascii().is_empty() {
         return Ok(None);
     }
-    let too_deep = || Error::invalid(format!("The request body is nested more than {MAX_JSON_DEPTH} levels deep"));
-    match serde_json::from_slice(text) {
-        Ok(value) if depth(&value) <= MAX_JSON_DEPTH => Ok(Some(value)),
-        Ok(_) => Err(too_deep()),
-        // The parser has a limit of its own, at twice ours.
-        Err(error) if error.to_string().starts_with("recursion limit") => Err(too_deep()),
-        Err(error) => Err(Error::invalid(format!("The request body is not valid JSON in UTF-8: {error}"))),
-    }
+    check_shape(text)?;
+    serde_json::from_slice(text)
+        .map_err(|error| Error::invalid(format!("The request body is not valid JSON in UTF-8: {error}")))
 }
 
 pub async fn limited(mut body: Body) -> Result<Vec<u8>> {
@@ -136,10 +132,24 @@ pub async fn limited(mut body: Body) -> Result<Vec<u8>> {
     Err(too_large())
 }
 
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-        _ => 0,
+/// Before it is parsed, since a small value takes a hundred times its text in memory.
+fn check_shape(json: &[u8]) -> Result<()> {
+    let (mut depth, mut values, mut is_in_text, mut bytes) = (0usize, 1, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match (is_in_text, byte) {
+            (_, b'"') => is_in_text = !is_in_text,
+            (true, b'\\') => _ = bytes.next(),
+            (false, b'[' | b'{') => (depth, values) = (depth + 1, values + 1),
+            (false, b']' | b'}') => depth = depth.saturating_sub(1),
+            (false, b',') => values += 1,
+            _ => {}
+        }
+        if depth > MAX_JSON_DEPTH {
+            return Err(Error::invalid(format!("The request body is nested more than {MAX_JSON_DEPTH} levels deep")));
+        }
+    }
+    match values > MAX_JSON_VALUES {
+        true => Err(Error::invalid(format!("The request body has more than {MAX_JSON_VALUES} values"))),
+        false => Ok(()),
     }
 }

@@ -62,8 +62,12 @@ async function startMinistack(defer) {
     trama: (/** @type {string[]} */ ...args) => promisify(execFile)(tramaBinary, args, { env }),
     /** Runs `./deploy` with these answers. `sam build` has been run already, and would need the real home folder. */
     async guidedDeploy(/** @type {string[]} */ answers, /** @type {string[]} */ parameters) {
-      await writeFile(join(scratch, "sam"), '#!/bin/sh\n[ "$1" = build ] || PATH=${PATH#*:} exec sam "$@"\n', { mode: 0o755 });
-      const running = promisify(execFile)(join(root, "deploy"), parameters, { env: { ...env, PATH: `${scratch}:${env.PATH}` } });
+      await writeFile(join(scratch, "sam"), '#!/bin/sh\n[ "$1" = build ] || PATH=${PATH#*:} exec sam "$@"\n', {
+        mode: 0o755,
+      });
+      const running = promisify(execFile)(join(root, "deploy"), parameters, {
+        env: { ...env, PATH: `${scratch}:${env.PATH}` },
+      });
       running.child.stdin?.end(answers.join("\n") + "\n");
       return running;
     },
@@ -103,14 +107,17 @@ export async function deploy(defer, model) {
   const aws = await startMinistack(defer);
   await aws.secrets.createSecret({ Name: "model-key", SecretString: model.key });
   await aws.ses.createEmailIdentity({ EmailIdentity: SENDER });
-  const { stdout, stderr } = await aws.guidedDeploy(["", "", "", SENDER, "", "y"], [
-    "ChatResponseMode=buffered",
-    `Model=${model.id}`,
-    `ModelBaseUrl=${model.baseUrl}`,
-    "ModelKeySecret=model-key",
-    "GitHubApiUrl=http://127.0.0.1:1",
-    `Models='[{"model":"bedrock/global.amazon.nova-2-lite-v1:0","aliases":["nova"]}]'`,
-  ]);
+  const { stdout, stderr } = await aws.guidedDeploy(
+    ["", "", "", SENDER, "", "y"],
+    [
+      "ChatResponseMode=buffered",
+      `Model=${model.id}`,
+      `ModelBaseUrl=${model.baseUrl}`,
+      "ModelKeySecret=model-key",
+      "GitHubApiUrl=http://127.0.0.1:1",
+      `Models='[{"model":"bedrock/global.amazon.nova-2-lite-v1:0","aliases":["nova"]}]'`,
+    ],
+  );
   await pointDoorbellAtMinistack(aws.lambda, aws.address);
 
   const { StackResources = [] } = await aws.cloudFormation.describeStackResources({ StackName: "trama" });
@@ -121,8 +128,8 @@ export async function deploy(defer, model) {
     ...aws,
     ids,
     /** Without the link that is printed for the first owner. */
-    deployLog: stdout.replace(/#setup=\w+/, "") + stderr,
-    setupToken: /^Create the first owner at https:.*#setup=(\w+)$/m.exec(stdout)?.[1] ?? "",
+    deployLog: stdout.replace(/#setup=\S+/, "") + stderr,
+    setupToken: /^Create the first owner at https:.*#setup=(\S+)$/m.exec(stdout)?.[1] ?? "",
     /** @param {string} name */
     secret: async (name) => (await aws.secrets.getSecretValue({ SecretId: ids[name] })).SecretString ?? "",
     /**

@@ -34,9 +34,11 @@ impl Doctor {
     pub async fn run(mut self) -> anyhow::Result<()> {
         self.target.url = self.address.or(self.target.url);
         let remote = &self.target.connect()?;
-        remote.call("whoami", json!({})).await?;
+        let me = remote.call("whoami", json!({})).await?;
+        ensure!(me["workspaceId"].is_string(), "{} does not answer as Trama does", remote.url);
         let passed = [
             report("status", status(remote)).await?,
+            report("address", address(remote)).await?,
             report("sweep", sweep(remote)).await?,
             report("challenge", challenge(remote)).await?,
             report("streaming", streaming(remote)).await?,
@@ -60,12 +62,18 @@ async fn report(name: &str, check: impl Future<Output = anyhow::Result<String>>)
 async fn status(remote: &Remote) -> anyhow::Result<String> {
     let status = remote.call("get_status", json!({})).await?;
     ensure!(status["readiness"]["status"] == "ready", "no model answers: {}", status["llm"]["health"]);
-    let links = cell(&status["endpoints"]["api"]);
-    Ok(format!(
-        "version {}, on {}, with links to {links}",
-        cell(&status["version"]),
-        cell(&status["storage"]["engine"])
-    ))
+    Ok(format!("version {}, on {}", cell(&status["version"]), cell(&status["storage"]["engine"])))
+}
+
+/// Otherwise links, and on one machine the doorbell, go round whatever is in front of the server.
+async fn address(remote: &Remote) -> anyhow::Result<String> {
+    let api = cell(&remote.call("get_status", json!({})).await?["endpoints"]["api"]);
+    let own = api.trim_end_matches("/api/v1");
+    ensure!(
+        own.eq_ignore_ascii_case(&remote.url),
+        "its links lead to {own}; if people use this address, set TRAMA_PUBLIC_URL to it"
+    );
+    Ok(format!("its links lead to {own}"))
 }
 
 /// By the deployment's own clock.
@@ -111,6 +119,9 @@ async fn streaming(remote: &Remote) -> anyhow::Result<String> {
     // Only a quick model's whole answer may come at once.
     let was_held_back = end > Duration::from_secs(1) && end - first < Duration::from_millis(2);
     ensure!(!has_length && !was_held_back, "the answer came all at once, so something on its way buffers it");
+    if arrivals.len() == 1 {
+        return Ok("the model was too quick to tell whether it is buffered".into());
+    }
     Ok(format!("its first piece came after {} ms, and its last after {} ms", first.as_millis(), end.as_millis()))
 }
 

@@ -42,6 +42,7 @@ impl Deployment {
             Some((table, bucket)) => (aws::operators_store(&Variables::of_process(), table, bucket)?, None),
             None => {
                 let folder = DataFolder::open(&self.data)?;
+                folder.secret()?;
                 (folder.store(folder.table()?)?, Some(folder))
             }
         };
@@ -62,7 +63,9 @@ struct OneWorkspace {
 impl OneWorkspace {
     async fn open(self) -> anyhow::Result<(Store, Option<DataFolder>, Workspace)> {
         let Deployment { data, table, .. } = &self.deployment;
-        ensure!(table.is_some() || data.is_dir(), "there is no data folder {}; name one with --data", data.display());
+        if table.is_none() {
+            DataFolder::check_exists(data)?;
+        }
         let (store, folder) = self.deployment.open().await?;
         let id = self.workspace.or(trama_auth::first_workspace(&store).await?);
         let id = id.context("this deployment has no workspace yet; start it and set it up first")?;
