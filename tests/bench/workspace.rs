@@ -40,6 +40,8 @@ pub async fn prefill(server: &Process, tokens: &[String], busy_room: &str, messa
         rooms.push(text(
             &act(&mut connection, "create_channel", json!({"name": format!("topic {n}")})).await["channelId"],
         ));
+    }
+    for _ in 0..(messages / 200).max(110) {
         act(&mut connection, "create_doc", json!({"title": sentence(4), "body": sentence(600)})).await;
     }
     let (messages, tasks) = (messages.max(600), (messages / 20).max(600));

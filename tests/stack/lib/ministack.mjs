@@ -128,7 +128,7 @@ export async function deploy(defer, model) {
     ...aws,
     ids,
     /** Without the link that is printed for the first owner. */
-    deployLog: stdout.replace(/#setup=\S+/, "") + stderr,
+    deployLog: stdout.replace(/^Create the first owner.*/m, "") + stderr,
     setupToken: /^Create the first owner at https:.*#setup=(\S+)$/m.exec(stdout)?.[1] ?? "",
     /** @param {string} name */
     secret: async (name) => (await aws.secrets.getSecretValue({ SecretId: ids[name] })).SecretString ?? "",

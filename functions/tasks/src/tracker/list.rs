@@ -166,7 +166,9 @@ async fn in_order(
         if more.cursor.is_none() || examined >= EXAMINED_PER_REQUEST {
             break more.cursor;
         }
-        (beyond, size) = (more.cursor, size * 2);
+        // A little more than should fill the page, at the rate so far.
+        let likely = (limit + 2 - numbers.len()) * examined / (numbers.len() + 1);
+        (beyond, size) = (more.cursor, (likely + likely / 4 + 8).min(examined * 4));
     };
     // Sifted again, since a task may have changed since its card was read.
     let found = Filed::each(&ctx.store, workspace, numbers).await?;
