@@ -6,15 +6,15 @@ use anyhow::{Context, bail, ensure};
 use reqwest::{Method, header::WWW_AUTHENTICATE};
 use serde_json::{Value, json};
 use tokio::{
-    sync::Notify,
+    sync::{Notify, OnceCell},
     time::{sleep, timeout},
 };
 use trama_shared::{ids, time::Time};
 
 use super::{
     Remote, Target, doorbell,
-    names::id_of,
     output::{self, cell, items},
+    rooms::Venue,
 };
 
 const TIME_FOR_A_CHECK: Duration = Duration::from_secs(120);
@@ -36,10 +36,13 @@ impl Doctor {
         let remote = &self.target.connect()?;
         let me = remote.call("whoami", json!({})).await?;
         ensure!(me["workspaceId"].is_string(), "{} does not answer as Trama does", remote.url);
+        // Asked once, since each asking probes the models' providers.
+        let asked = OnceCell::new();
+        let status = || asked.get_or_try_init(|| remote.call("get_status", json!({})));
         let passed = [
-            report("status", status(remote)).await?,
-            report("address", address(remote)).await?,
-            report("sweep", sweep(remote)).await?,
+            report("status", async { readiness(status().await?) }).await?,
+            report("address", async { address(remote, status().await?) }).await?,
+            report("sweep", async { sweep(status().await?) }).await?,
             report("challenge", challenge(remote)).await?,
             report("streaming", streaming(remote)).await?,
             report("run", run(remote)).await?,
@@ -59,15 +62,14 @@ async fn report(name: &str, check: impl Future<Output = anyhow::Result<String>>)
     output::text(&format!("{mark:<7}{name:<11}{finding}")).map(|()| outcome.is_ok())
 }
 
-async fn status(remote: &Remote) -> anyhow::Result<String> {
-    let status = remote.call("get_status", json!({})).await?;
+fn readiness(status: &Value) -> anyhow::Result<String> {
     ensure!(status["readiness"]["status"] == "ready", "no model answers: {}", status["llm"]["health"]);
     Ok(format!("version {}, on {}", cell(&status["version"]), cell(&status["storage"]["engine"])))
 }
 
 /// Otherwise links, and on one machine the doorbell, go round whatever is in front of the server.
-async fn address(remote: &Remote) -> anyhow::Result<String> {
-    let api = cell(&remote.call("get_status", json!({})).await?["endpoints"]["api"]);
+fn address(remote: &Remote, status: &Value) -> anyhow::Result<String> {
+    let api = cell(&status["endpoints"]["api"]);
     let own = api.trim_end_matches("/api/v1");
     ensure!(
         own.eq_ignore_ascii_case(&remote.url),
@@ -77,8 +79,7 @@ async fn address(remote: &Remote) -> anyhow::Result<String> {
 }
 
 /// By the deployment's own clock.
-async fn sweep(remote: &Remote) -> anyhow::Result<String> {
-    let status = remote.call("get_status", json!({})).await?;
+fn sweep(status: &Value) -> anyhow::Result<String> {
     let time = |field: &str| serde_json::from_value::<Time>(status[field].clone());
     let (now, last) =
         (time("timestamp")?, time("lastSweepAt").ok().context("it has never run; a new stack needs a minute")?);
@@ -145,8 +146,7 @@ async fn ring(remote: &Remote) -> anyhow::Result<String> {
     let bell = Notify::new();
     let test = async {
         timeout(TIME_TO_RING, bell.notified()).await.context("the socket did not let it join")?;
-        let scout = id_of(&remote.all("list_members", json!({}), "members").await?, "mention", "@scout", "member")?;
-        let room = remote.call("open_dm", json!({"memberIds": [scout]})).await?["channelId"].take();
+        let room = Venue::find(remote, "@scout").await?.room;
         let asked =
             remote.call("post_message", json!({"channelId": room, "body": "This is `trama doctor`. Say OK."})).await?;
         let thread = async || remote.call("get_thread", json!({"parentId": asked["id"]})).await;

@@ -17,14 +17,14 @@ const MESSAGE_COLUMNS: [(&str, &str); 5] =
     [("ID", "/id"), ("TIME", "/created_at"), ("FROM", "/author"), ("REPLIES", "/reply_count"), ("MESSAGE", "/body")];
 
 /// A room, or a thread in it.
-struct Venue {
-    room: RoomId,
+pub struct Venue {
+    pub room: RoomId,
     thread: Option<MessageId>,
 }
 
 impl Venue {
     /// From a room's name or id, `@handle` for a DM, or a message's id or URL for its thread.
-    async fn find(remote: &Remote, typed: &str) -> anyhow::Result<Self> {
+    pub async fn find(remote: &Remote, typed: &str) -> anyhow::Result<Self> {
         let typed = typed.trim();
         let id = match typed.strip_prefix('@') {
             _ if typed.contains("://") => {
