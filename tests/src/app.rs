@@ -4,15 +4,22 @@ use std::{collections::HashMap, ops::Deref, sync::Arc, time::Instant};
 
 use serde_json::json;
 use tempfile::TempDir;
-use trama::{DataFolder, LocalDoorbell, SqliteTable};
+use trama::{DataFolder, LocalDoorbell, LocalQueue, SqliteTable};
 use trama_shared::{
-    job,
+    Ctx, job,
     store::{Store, table::Table},
 };
 
 use crate::{
-    Client, Instance, PATIENCE, clock::TestClock, dynamodb::DynamoDb, eventually, faults::Faults, model::Model,
+    Client, Instance, PATIENCE, block_on, checkpoint,
+    clock::TestClock,
+    dynamodb::DynamoDb,
+    eventually,
+    faults::Faults,
+    instance::{context, settings},
+    model::Model,
     outbox::Outbox,
+    stack::{InProcess, Stack, only_in_process},
 };
 
 pub const OWNER_EMAIL: &str = "owner@example.com";
@@ -42,13 +49,17 @@ impl Backing {
 
 /// A deployment that nobody has set up yet.
 pub struct Setup {
-    pub server: Instance,
+    pub url: String,
+    /// For a test that tells the time or looks into the store as the server does.
+    pub ctx: Ctx,
+    pub server: InProcess<Instance>,
     pub model: Model,
-    pub clock: TestClock,
+    pub clock: InProcess<TestClock>,
     pub anonymous: Client,
     /// The store, with no fault or trap in the way.
-    store: Store,
+    pub(crate) store: Store,
     pub(crate) backing: Backing,
+    stack: Option<Stack>,
 }
 
 impl Setup {
@@ -56,6 +67,8 @@ impl Setup {
     pub const ON_DYNAMODB: (&str, &str) = (TABLE_VARIABLE, "dynamodb");
     pub const RATE_LIMITED: (&str, &str) = ("TRAMA_RATE_LIMIT", "on");
     pub const WITH_MAIL: (&str, &str) = ("TRAMA_MAIL_FROM", "trama@example.com");
+    /// No `Server-Timing`, whose meter would slow what is being timed.
+    pub const UNMETERED: (&str, &str) = ("TRAMA_TEST_UNMETERED", "yes");
     pub const ON_SQLITE: (&str, &str) = (TABLE_VARIABLE, "sqlite");
 
     /// An empty value takes a variable away.
@@ -75,6 +88,9 @@ impl Setup {
             ("GITHUB_API_URL", "http://127.0.0.1:1"),
         ];
         variables.extend(defaults.iter().chain(overrides).map(|(name, value)| (*name, value.to_string())));
+        if overrides.iter().any(|(name, _)| [TABLE_VARIABLE, "TRAMA_CONFIG"].contains(name)) {
+            only_in_process("a table or a config file of its own");
+        }
         let (folder, dynamodb) = (
             DataFolder::open(directory.path()).unwrap(),
             (variables[TABLE_VARIABLE] == "dynamodb").then(DynamoDb::new),
@@ -88,38 +104,47 @@ impl Setup {
             folder,
             directory,
         };
-        let (server, store) = (
-            Instance::start(&backing, clock.skewed(0)),
-            backing.folder.store(backing.table(&Faults::default())).unwrap(),
-        );
-        Self { anonymous: Client::anonymous(&server.url), server, model, clock, store, backing }
+        let stack = Stack::lease(&backing.variables).await;
+        let (url, ctx, store, server) = match &stack {
+            Some(stack) => {
+                let settings = settings(backing.variables.clone(), &stack.url);
+                let (queue, doorbell) = (Arc::new(LocalQueue::new().0), Arc::new(LocalDoorbell::default()));
+                let ctx = context(stack.store(), queue, doorbell, settings, clock.skewed(0));
+                (stack.url.clone(), ctx.into(), stack.store(), None)
+            }
+            None => {
+                let server = Instance::start(&backing, &[], clock.skewed(0));
+                let store = backing.folder.store(backing.table(&Faults::default())).unwrap();
+                (server.url.clone(), server.ctx.clone(), store, Some(server))
+            }
+        };
+        let (server, clock) = (InProcess(server, "the server's insides"), InProcess(Some(clock), "the clock"));
+        Self { anonymous: Client::anonymous(&url), url, ctx, server, model, clock, store, backing, stack }
     }
 
     /// Another server on the same store, whose clock is off by this much.
     pub fn add_server(&self, skew_millis: i64) -> Instance {
-        Instance::start(&self.backing, self.clock.skewed(skew_millis))
+        Instance::start(&self.backing, &[], self.clock.skewed(skew_millis))
+    }
+
+    /// Another server on the same store, whose operator has changed these variables.
+    pub fn add_server_with(&self, overrides: &[(&'static str, &str)]) -> Instance {
+        Instance::start(&self.backing, overrides, self.clock.skewed(0))
     }
 
     pub fn outbox(&self) -> &Outbox {
+        self.stack.iter().for_each(|stack| self.backing.outbox.replace(stack.sent_mail()));
         &self.backing.outbox
     }
 
     /// Every item of the table, as its key and its document.
     pub async fn dump(&self) -> Vec<String> {
-        let table = self.backing.table(&Faults::default());
-        let (mut items, mut beyond) = (Vec::new(), None);
-        loop {
-            let (addresses, next) = self.store.scan_page(beyond.as_ref(), |_| true).await.unwrap();
-            items.extend(table.get(&addresses).await.unwrap());
-            beyond = next;
-            if beyond.is_none() {
-                break;
-            }
-        }
+        let items = checkpoint::items(&self.store).await;
         items.iter().map(|item| format!("{} {} {:?}", item.address.partition, item.address.sort, item.body)).collect()
     }
 
     pub fn data_folder(&self) -> &std::path::Path {
+        only_in_process("the data folder");
         self.backing.directory.path()
     }
 
@@ -128,6 +153,7 @@ impl Setup {
     }
 
     pub fn sqlite(&self) -> &SqliteTable {
+        only_in_process("SQLite");
         &self.backing.sqlite
     }
 
@@ -151,12 +177,13 @@ impl Drop for Setup {
         if std::thread::panicking() {
             return;
         }
-        assert_eq!(self.server.faults.inconsistent_reads(), Vec::<serde_json::Value>::new());
+        if let Some(server) = &self.server.0 {
+            assert_eq!(server.faults.inconsistent_reads(), Vec::<serde_json::Value>::new());
+        }
+        // A connection cannot pass to another runtime.
+        let store = self.stack.as_ref().map_or_else(|| self.store.clone(), Stack::store);
         let give_up = Instant::now() + PATIENCE / 6;
-        let count = || {
-            tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(self.unfinished_jobs())
-        };
-        while std::thread::scope(|scope| scope.spawn(count).join().unwrap()) > 0 {
+        while block_on(job::unfinished(&store)).unwrap() > 0 {
             assert!(Instant::now() < give_up, "the test left a job undone");
             std::thread::sleep(std::time::Duration::from_millis(10));
         }

@@ -12,7 +12,7 @@ pub struct Client {
     http: reqwest::Client,
     pub url: String,
     pub token: Option<String>,
-    headers: Vec<(&'static str, String)>,
+    pub(crate) headers: Vec<(&'static str, String)>,
 }
 
 #[derive(Debug)]
@@ -40,10 +40,24 @@ impl Reply {
 
     /// A figure from the `Server-Timing` header: `calls`, `rounds`, `rru` or `wru`.
     pub fn cost(&self, name: &str) -> f64 {
-        let timing = self.headers["server-timing"].to_str().unwrap();
-        let figure = timing.split(['"', ' ']).find_map(|part| part.strip_prefix(name)?.strip_prefix('='));
-        figure.unwrap().parse().unwrap()
+        crate::stack::only_in_process("Server-Timing");
+        figure(self.headers["server-timing"].to_str().unwrap(), name)
     }
+}
+
+/// One of a meter's figures.
+pub fn figure(timing: &str, name: &str) -> f64 {
+    let figure = timing.split(['"', ' ']).find_map(|part| part.strip_prefix(name)?.strip_prefix('='));
+    figure.unwrap().parse().unwrap()
+}
+
+/// One that is made beforehand, for any client to send.
+#[derive(Clone, Default)]
+pub struct Request {
+    pub method: String,
+    pub path: String,
+    pub headers: Vec<(&'static str, String)>,
+    pub body: Vec<u8>,
 }
 
 impl Client {
@@ -76,7 +90,7 @@ impl Client {
         Self { url: url.into(), ..self.clone() }
     }
 
-    async fn open(
+    pub(crate) async fn open(
         &self,
         method: &str,
         path: &str,
@@ -116,6 +130,11 @@ impl Client {
 
     pub async fn send(&self, method: &str, path: &str, body: impl Into<reqwest::Body>) -> Reply {
         self.try_send(method, path, body).await.unwrap()
+    }
+
+    pub async fn request(&self, request: &Request) -> Reply {
+        let client = Self { headers: [&self.headers[..], &request.headers].concat(), ..self.clone() };
+        client.send(&request.method, &request.path, request.body.clone()).await
     }
 
     pub async fn get(&self, path: &str) -> Reply {

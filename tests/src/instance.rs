@@ -1,27 +1,52 @@
 //! One server, on a runtime of its own, so that a crash can take all of its tasks at once.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
 };
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
-use trama::{LocalQueue, Server};
+use trama::{LocalDoorbell, LocalQueue, Server};
 use trama_shared::{
     Context, Ctx,
+    doorbell::{Doorbell, Listener, Topic},
     ids::WorkspaceId,
     job::{self, Message, Queue, Ticket, Worker},
     search::FileNotes,
     secrets::Signer,
     settings::{Settings, Variables},
+    store::Store,
     time::Clock,
 };
 
 use crate::{app::Backing, faults::Faults, traps::Traps};
 
-pub(crate) const SECRET: &str = "a secret that only tests use";
+pub(crate) fn settings(variables: HashMap<&'static str, String>, url: &str) -> Settings {
+    let variables = Variables::new(move |name| variables.get(name).cloned());
+    let mut settings = Settings::read(&variables, Some(url.into())).unwrap();
+    settings.tools.mcp_servers = trama::mcp_servers(&variables).unwrap();
+    if let Some(machine) = settings.sandbox.machine() {
+        machine.guest = variables.require(crate::GUEST_VARIABLE).unwrap().into();
+    }
+    Settings { server_timing: variables.get(crate::Setup::UNMETERED.0).is_none(), ..settings }
+}
+
+pub(crate) fn context(
+    store: Store,
+    queue: Arc<dyn Queue>,
+    doorbell: Arc<dyn Doorbell>,
+    settings: Settings,
+    clock: Clock,
+) -> Context {
+    let (signer, outbound, leases) =
+        (Signer::new(&"a secret that only tests use".into()), Default::default(), Default::default());
+    Context { store, queue, doorbell, signer, settings, outbound, leases, clock }
+}
 
 /// What the queue does with a message.
 #[derive(Clone, Copy, Default)]
@@ -61,6 +86,21 @@ impl Queue for TestQueue {
     }
 }
 
+/// Counts the rings that would reach a WebSocket.
+struct TestDoorbell(LocalDoorbell, AtomicUsize);
+
+#[async_trait]
+impl Doorbell for TestDoorbell {
+    async fn ring(&self, topic: &Topic) {
+        self.1.fetch_add(topic.is_for_sockets().into(), Ordering::SeqCst);
+        self.0.ring(topic).await;
+    }
+
+    fn listen(&self, topic: Topic) -> Box<dyn Listener> {
+        self.0.listen(topic)
+    }
+}
+
 pub struct Instance {
     pub url: String,
     pub ctx: Ctx,
@@ -69,12 +109,14 @@ pub struct Instance {
     pub traps: Arc<Traps>,
     pub worker: Arc<Worker>,
     queue: Arc<TestQueue>,
+    bell: Arc<TestDoorbell>,
     runtime: Mutex<Option<Runtime>>,
 }
 
 impl Instance {
-    pub(crate) fn start(backing: &Backing, clock: Clock) -> Self {
-        let (variables, doorbell) = (backing.variables.clone(), &backing.doorbell);
+    pub(crate) fn start(backing: &Backing, overrides: &[(&'static str, &str)], clock: Clock) -> Self {
+        let (mut variables, doorbell) = (backing.variables.clone(), &backing.doorbell);
+        variables.extend(overrides.iter().map(|(name, value)| (*name, value.to_string())));
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let (url, faults, (queue, tickets)) =
@@ -87,23 +129,9 @@ impl Instance {
             worker: worker.clone(),
             passes_nudges: false.into(),
         });
-        let variables = Variables::new(move |name| variables.get(name).cloned());
-        let mut settings = Settings::read(&variables, Some(url.clone())).unwrap();
-        settings.tools.mcp_servers = trama::mcp_servers(&variables).unwrap();
-        if let Some(machine) = settings.sandbox.machine() {
-            machine.guest = variables.require(crate::GUEST_VARIABLE).unwrap().into();
-        }
-        let traps = Traps::around(backing.table(&faults));
-        let ctx = Arc::new(Context {
-            store: backing.folder.store(traps.clone()).unwrap(),
-            queue: queue.clone(),
-            doorbell: Arc::new(doorbell.clone()),
-            signer: Signer::new(&SECRET.into()),
-            settings: Settings { server_timing: true, ..settings },
-            outbound: Default::default(),
-            leases: Default::default(),
-            clock,
-        });
+        let (traps, bell) = (Traps::around(backing.table(&faults)), Arc::new(TestDoorbell(doorbell.clone(), 0.into())));
+        let store = backing.folder.store(traps.clone()).unwrap();
+        let ctx = Arc::new(context(store, queue.clone(), bell.clone(), settings(variables, &url), clock));
         let server = Server {
             ctx: ctx.clone(),
             table: backing.sqlite.clone(),
@@ -115,7 +143,7 @@ impl Instance {
         runtime.spawn(async {
             server.run(tokio::net::TcpListener::from_std(listener).unwrap(), std::future::pending()).await
         });
-        Self { url, ctx, faults, traps, worker, queue, runtime: Mutex::new(Some(runtime)) }
+        Self { url, ctx, faults, traps, worker, queue, bell, runtime: Mutex::new(Some(runtime)) }
     }
 
     pub fn deliver(&self, delivery: Delivery) {
@@ -135,6 +163,10 @@ impl Instance {
     /// The jobs that messages have been sent for, delivered or not.
     pub fn queued(&self) -> Vec<Message> {
         self.queue.sent.lock().clone()
+    }
+
+    pub fn rings(&self) -> usize {
+        self.bell.1.load(Ordering::SeqCst)
     }
 
     pub async fn sweep(&self) -> usize {

@@ -2,9 +2,12 @@
 //! that DynamoDB and SQS have but their local stand-ins do not.
 //!
 //! Servers keep their data in SQLite, as `trama serve` does. Those of [`App::on_dynamodb`] use the Lambdas'
-//! own store code on an embedded DynamoDB instead, and with `TRAMA_TEST_TABLE=dynamodb` all of them do.
+//! own store code on an embedded DynamoDB instead, and with `TRAMA_TEST_TABLE=dynamodb` all of them do. With
+//! `TRAMA_TEST_STACKS`, the deployment under test is the Lambda binaries themselves.
 
 mod app;
+pub mod browser;
+mod checkpoint;
 mod client;
 mod clock;
 mod contract;
@@ -18,14 +21,18 @@ mod microvms;
 pub mod model;
 mod outbox;
 mod process;
+pub mod scene;
 pub mod simulation;
 mod site;
+mod stack;
 pub mod traps;
 
 use std::time::{Duration, Instant};
 
 pub use app::{App, OWNER_EMAIL, PASSWORD, Setup};
-pub use client::{Client, Reply};
+pub use browser::Browser;
+pub use checkpoint::Checkpoint;
+pub use client::{Client, Reply, Request, figure};
 pub use dynamodb::sdk_config;
 pub use events::Events;
 pub use github::GitHub;
@@ -74,6 +81,12 @@ pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>
         assert!(Instant::now() < give_up, "gave up waiting for {what}");
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
+}
+
+/// Waits for a future where nothing may be awaited.
+fn block_on<T: Send>(work: impl Future<Output = T> + Send) -> T {
+    let run = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work);
+    std::thread::scope(|scope| scope.spawn(run).join().unwrap())
 }
 
 /// One text field of each object in a JSON array.

@@ -2,6 +2,8 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use trama_shared::mail::{Mail, Mailer};
 
+use crate::stack::only_in_process;
+
 /// Keeps what would be sent.
 #[derive(Default)]
 pub struct Outbox {
@@ -10,12 +12,18 @@ pub struct Outbox {
 }
 
 impl Outbox {
+    pub(crate) fn replace(&self, sent: Vec<Mail>) {
+        *self.sent.lock() = sent;
+    }
+
     pub fn fail_once(&self, error: impl Into<anyhow::Error>) {
+        only_in_process("a failure of the mailer");
         *self.next_failure.lock() = Some(error.into());
     }
 
     /// What founders have written to an address.
     pub fn letters(&self, to: &str) -> Vec<Mail> {
+        only_in_process("an e-mail's headers");
         self.sent.lock().iter().filter(|mail| mail.to == to && mail.personal.is_some()).cloned().collect()
     }
 

@@ -1,6 +1,6 @@
 //! Holds up, refuses or counts a server's calls to its table, whichever table that is.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, fmt::Debug, sync::Arc};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -9,6 +9,7 @@ use trama_shared::{
     Result,
     store::{
         Address, Range, Write,
+        meter::{self, Meter},
         table::{Item, Table},
         unavailable,
     },
@@ -16,19 +17,19 @@ use trama_shared::{
 };
 
 /// A call to the table, as a trap's test sees it.
-pub struct StoreCall {
+pub struct StoreCall<'a> {
     pub is_write: bool,
     /// Its keys and, for a write, its documents.
-    text: String,
+    subject: &'a (dyn Debug + Sync),
 }
 
-impl StoreCall {
+impl StoreCall<'_> {
     pub fn reads(&self, text: &str) -> bool {
-        !self.is_write && self.text.contains(text)
+        !self.is_write && format!("{:?}", self.subject).contains(text)
     }
 
     pub fn writes(&self, text: &str) -> bool {
-        self.is_write && self.text.contains(text)
+        self.is_write && format!("{:?}", self.subject).contains(text)
     }
 }
 
@@ -48,16 +49,18 @@ struct Plan {
     hold: Option<(Moment, Test, oneshot::Sender<Held>)>,
     outage: Option<Test>,
     calls: usize,
+    meter: Option<Meter>,
 }
 
 pub struct Traps {
     table: Arc<dyn Table>,
     plan: Mutex<Plan>,
+    written: Mutex<BTreeSet<Address>>,
 }
 
 impl Traps {
     pub(crate) fn around(table: Arc<dyn Table>) -> Arc<Self> {
-        Arc::new(Self { table, plan: Mutex::default() })
+        Arc::new(Self { table, plan: Mutex::default(), written: Mutex::default() })
     }
 
     /// Holds up the first call that passes `test`.
@@ -85,19 +88,38 @@ impl Traps {
         self.plan.lock().calls
     }
 
-    async fn watch<T>(&self, is_write: bool, text: String, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let call = StoreCall { is_write, text };
-        self.plan.lock().calls += usize::from(call.text != "settle");
+    /// Charges every call from now on to a new meter, those of jobs too.
+    pub fn meter(&self) -> Meter {
+        self.plan.lock().meter.insert(Meter::default()).clone()
+    }
+
+    /// The addresses that have been written to since this was last asked.
+    pub(crate) fn take_written(&self) -> BTreeSet<Address> {
+        std::mem::take(&mut self.written.lock())
+    }
+
+    async fn watch<T>(
+        &self,
+        is_write: bool,
+        subject: &(dyn Debug + Sync),
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        self.plan.lock().calls += 1;
+        self.trap(StoreCall { is_write, subject }, work).await
+    }
+
+    async fn trap<T>(&self, call: StoreCall<'_>, work: impl Future<Output = Result<T>>) -> Result<T> {
         if self.plan.lock().outage.as_mut().is_some_and(|test| test(&call)) {
             return Err(unavailable(anyhow::anyhow!("a test refused this call")));
         }
         self.pass(Moment::Before, &call).await;
-        let outcome = work.await;
+        let meter = self.plan.lock().meter.clone().or_else(Meter::current);
+        let outcome = meter::measure(meter, work).await;
         self.pass(Moment::After, &call).await;
         outcome
     }
 
-    async fn pass(&self, now: Moment, call: &StoreCall) {
+    async fn pass(&self, now: Moment, call: &StoreCall<'_>) {
         let hold = self.plan.lock().hold.take_if(|(moment, test, _)| *moment == now && test(call));
         if let Some((_, _, sprung)) = hold {
             let (held, released) = oneshot::channel();
@@ -114,27 +136,28 @@ impl Table for Traps {
     }
 
     async fn get(&self, addresses: &[Address]) -> Result<Vec<Item>> {
-        self.watch(false, format!("{addresses:?}"), self.table.get(addresses)).await
+        self.watch(false, &addresses, self.table.get(addresses)).await
     }
 
     async fn query(&self, partition: &str, range: &Range) -> Result<(Vec<Item>, bool)> {
-        self.watch(false, partition.into(), self.table.query(partition, range)).await
+        self.watch(false, &partition, self.table.query(partition, range)).await
     }
 
     async fn due(&self, shard: &str, time: Time, limit: usize) -> Result<Vec<Address>> {
-        self.watch(false, shard.into(), self.table.due(shard, time, limit)).await
+        self.watch(false, &shard, self.table.due(shard, time, limit)).await
     }
 
     async fn scan(&self, beyond: Option<&Address>, limit: usize) -> Result<(Vec<Address>, bool)> {
         // Short pages, so that a small table takes several.
-        self.watch(false, "scan".into(), self.table.scan(beyond, limit.min(25))).await
+        self.watch(false, &"scan", self.table.scan(beyond, limit.min(25))).await
     }
 
     async fn commit(&self, writes: &[Write]) -> Result<()> {
-        self.watch(true, format!("{writes:?}"), self.table.commit(writes)).await
+        self.written.lock().extend(writes.iter().map(|write| write.address.clone()));
+        self.watch(true, &writes, self.table.commit(writes)).await
     }
 
     async fn settle(&self) -> Result<()> {
-        self.watch(false, "settle".into(), self.table.settle()).await
+        self.trap(StoreCall { is_write: false, subject: &"settle" }, self.table.settle()).await
     }
 }

@@ -1,7 +1,7 @@
 // The story against the Lambda binaries, deployed to ministack, and what only that hosting has. Needs `sam build`.
 
 import assert from "node:assert/strict";
-import { createServer, request as httpRequest } from "node:http";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Client } from "./lib/client.mjs";
@@ -19,7 +19,7 @@ test("as Lambdas", (t) =>
     const stack = await deploy(defer, model);
     const { ids, lambda, sqs, setupToken } = stack;
 
-    const sentMail = async () => (await fetch(`http://${stack.address}/_ministack/ses/messages`)).text();
+    const sentMail = async () => JSON.stringify(await stack.sentMail());
     const owner = await tellStory(t, defer, {
       ...stack,
       visitor: new Client(stack.urlOf),
@@ -63,12 +63,12 @@ test("as Lambdas", (t) =>
       const content = "Find me again.";
       await lambda.updateEventSourceMapping({ UUID: ids.WorkerFunctionRuns, Enabled: false });
       const runId = await startRun(owner, content);
-      assert.equal(await stack.queued("RunsQueue"), 1);
+      assert.equal((await stack.queued("RunsQueue")).length, 1);
       await sqs.purgeQueue({ QueueUrl: ids.RunsQueue });
 
       const sentAgain = async () => {
         await stack.sweep();
-        return (await stack.queued("RunsQueue")) > 0;
+        return (await stack.queued("RunsQueue")).length > 0;
       };
       await eventually("the job to be overdue", sentAgain, 60);
 
@@ -84,14 +84,7 @@ test("as Lambdas", (t) =>
     });
 
     await t.test("the doctor finds only that the emulator has no CloudFront, and buffers", async () => {
-      const front = createServer((request, response) => {
-        const { method, headers, url = "" } = request;
-        const onward = httpRequest(stack.urlOf(url), { method, headers: { ...headers, host: stack.address } });
-        request.pipe(
-          onward.on("response", (answer) => answer.pipe(response.writeHead(answer.statusCode ?? 502, answer.headers))),
-        );
-      });
-      const url = `http://${await listen(defer, front)}`;
+      const url = `http://${await listen(defer, createServer(stack.forward))}`;
       const { stdout } = await stack.trama("doctor", url, "--token", owner.token ?? "").catch((error) => error);
       assert.match(
         stdout,
@@ -136,7 +129,7 @@ test("as Lambdas", (t) =>
 
     await t.test("no message is left in a queue", async () => {
       for (const queue of ["JobsQueue", "RunsQueue", "JobsDeadLetters", "RunsDeadLetters"]) {
-        await eventually(`${queue} to be empty`, async () => (await stack.queued(queue)) === 0, 10);
+        await eventually(`${queue} to be empty`, async () => (await stack.queued(queue)).length === 0, 10);
       }
     });
 

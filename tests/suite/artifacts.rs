@@ -2,26 +2,7 @@
 
 use futures::future::join_all;
 use serde_json::{Value, json};
-use trama_channels::artifacts::Build;
-use trama_shared::ids::{self, RunId};
-use trama_tests::{App, Client, Reply, column, text};
-
-/// Adds a version whose page says `words`, and gives the app's id.
-pub async fn save(app: &App, room: &str, title: &str, words: &str) -> String {
-    let files =
-        [("dist/index.html", words), ("dist/é b.js", "1"), ("dist/docs/index.html", "docs"), ("source.ts", "private")];
-    let build = Build {
-        workspace: app.owner.workspace().await,
-        room: room.parse().unwrap(),
-        agent: app.owner.id().await.parse().unwrap(),
-        run: RunId(ids::random()),
-        title: title.into(),
-        summary: None,
-        site: "dist/".into(),
-        files: files.into_iter().map(|(path, content)| (path.into(), content.into())).collect(),
-    };
-    build.save(&app.server.ctx).await.unwrap().id.to_string()
-}
+use trama_tests::{App, Client, Reply, column, scene::save_app, text};
 
 async fn studio() -> App {
     let app = App::start().await;
@@ -40,8 +21,8 @@ async fn publish(client: &Client, id: &str, address: Value) -> Reply {
 #[tokio::test]
 async fn the_kept_version_is_published_on_an_origin_that_has_nothing_else() {
     let app = studio().await;
-    let id = save(&app, &app.room, "Timer", "one").await;
-    save(&app, &app.room, "timer", "two").await;
+    let id = save_app(&app, &app.room, "Timer", "one").await;
+    save_app(&app, &app.room, "timer", "two").await;
     publish(&app.owner.connect("admin").await, &id, json!("timer")).await.refused(403, "permission_required");
     app.owner
         .act("keep_native_artifact_version", json!({"artifactId": id, "version": 3}))
@@ -49,8 +30,8 @@ async fn the_kept_version_is_published_on_an_origin_that_has_nothing_else() {
         .refused(400, "invalid_request");
     app.owner.act("keep_native_artifact_version", json!({"artifactId": id, "version": 1})).await.ok();
     let published = publish(&app.owner, &id, json!(" Timer ")).await.ok();
-    assert_eq!(published["published"]["url"], app.server.url.replace("127.0.0.1", "timer.localhost"));
-    save(&app, &app.room, "Timer", "three").await;
+    assert_eq!(published["published"]["url"], app.url.replace("127.0.0.1", "timer.localhost"));
+    save_app(&app, &app.room, "Timer", "three").await;
 
     let site = visitor(&app, "TIMER");
     for (path, status, body) in
@@ -87,7 +68,7 @@ async fn moving_is_atomic_and_of_those_who_want_one_address_one_gets_it() {
         token.put(&format!("artifacts/{id}/address"), json!({"address": address})).await
     };
     for n in 0..6 {
-        apps.push(save(&app, &app.room, &format!("App {n}"), &format!("app {n}")).await);
+        apps.push(save_app(&app, &app.room, &format!("App {n}"), &format!("app {n}")).await);
         assert!(go(&apps[n], "early").await.refused(409, "conflict").contains("not published"));
         publish(&app.owner, &apps[n], json!(format!("old-{n}"))).await.ok();
     }
@@ -110,8 +91,8 @@ async fn moving_is_atomic_and_of_those_who_want_one_address_one_gets_it() {
 async fn a_preview_is_for_the_rooms_members_while_they_are_in_it() {
     let app = studio().await;
     let (room, ana) = (app.owner.add_room("secret", "private").await, app.owner.invite("ana", "member").await);
-    let id = save(&app, &room, "Plan", "one").await;
-    save(&app, &room, "Plan", "two").await;
+    let id = save_app(&app, &room, "Plan", "one").await;
+    save_app(&app, &room, "Plan", "two").await;
     let path = |version: u32| format!("actions/open_native_artifact_preview?artifactId={id}&version={version}");
     ana.get(&path(1)).await.refused(404, "not_found");
     app.owner.seat(&room, &ana.id().await).await;
@@ -142,7 +123,7 @@ async fn deleting_an_app_or_its_room_frees_the_address_and_leaves_nothing() {
         ("delete_channel", "channelId", "delete channel permanently"),
     ];
     for (action, field, confirm) in deletions {
-        let id = save(&app, &app.room, "Timer", "one").await;
+        let id = save_app(&app, &app.room, "Timer", "one").await;
         publish(&app.owner, &id, json!("timer")).await.ok();
         app.owner
             .act(action, json!({field: if field == "channelId" { &app.room } else { &id }, "confirm": confirm}))
@@ -151,7 +132,7 @@ async fn deleting_an_app_or_its_room_frees_the_address_and_leaves_nothing() {
         assert_eq!(visitor(&app, "timer").get("/").await.status, 404);
         app.idle().await;
         assert!(app.dump().await.iter().all(|item| !item.starts_with("artifact") && !item.starts_with("address")));
-        assert!(app.server.ctx.store.file_names(app.owner.workspace().await, "").await.unwrap().is_empty());
+        assert!(app.ctx.store.file_names(app.owner.workspace().await, "").await.unwrap().is_empty());
     }
 }
 

@@ -54,7 +54,7 @@ async fn missed_times_fire_as_one_and_a_switch_or_a_deletion_ends_them() {
     let id = text(&save(&owner, &app.room, json!({"kind": "schedule", "cron": "@hourly"})).await.ok()["id"]);
     let path = format!("channels/{}/automations/{id}", app.room);
     let runs_after_a_day = async || {
-        go_to(&app, app.server.ctx.now() + DAY).await;
+        go_to(&app, app.ctx.now() + DAY).await;
         app.model.prompts().len()
     };
     assert_eq!(runs_after_a_day().await, 1);
@@ -91,7 +91,7 @@ async fn a_webhooks_body_is_quoted_and_summons_nobody_else() {
     let app = App::start().await;
     app.owner.add_agent("rex").await;
     let saved = save(&app.owner, &app.room, json!({"kind": "webhook"})).await.ok();
-    let hook = text(&saved["webhook_url"]).replace(&app.server.url, "");
+    let hook = text(&saved["webhook_url"]).replace(&app.url, "");
     let fired = app.anonymous.send("POST", &hook, "\u{feff}{\"alert\": \"disk\\n\\n@rex @owner\"}\r\n").await;
     assert_eq!(fired.status, 202);
     app.idle().await;
@@ -113,8 +113,7 @@ async fn a_webhooks_body_is_quoted_and_summons_nobody_else() {
 async fn an_automation_stops_with_the_rights_of_whoever_saved_it() {
     let app = App::start().await;
     let ana = app.owner.invite("ana", "admin").await;
-    let hook =
-        text(&save(&ana, &app.room, json!({"kind": "webhook"})).await.ok()["webhook_url"]).replace(&app.server.url, "");
+    let hook = text(&save(&ana, &app.room, json!({"kind": "webhook"})).await.ok()["webhook_url"]).replace(&app.url, "");
     app.owner.act("set_member_role", json!({"userId": ana.id().await, "role": "member"})).await.ok();
     app.anonymous.send("POST", &hook, "").await.ok();
     assert!(text(&first(&app.owner, &app.room).await["runs"][0]["skipped"]).contains("no longer an admin"));

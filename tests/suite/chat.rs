@@ -42,7 +42,7 @@ async fn concurrent_turns_on_two_servers_alternate_strictly() {
     let other = app.add_server(-5000);
     let turn = async |n: usize| {
         let (client, question) =
-            (app.owner.at([&app.server.url, &other.url][n % 2]), json!({"sessionId": "s", "message": n.to_string()}));
+            (app.owner.at([&app.url, &other.url][n % 2]), json!({"sessionId": "s", "message": n.to_string()}));
         let said = match n % 4 < 2 {
             true => text(&client.post("chat", question).await.ok()["content"]),
             false => client.stream(question).await.rest().await.0.concat(),

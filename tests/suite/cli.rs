@@ -16,7 +16,7 @@ struct Machine(TempDir);
 impl Machine {
     async fn signed_in(app: &App) -> Self {
         let machine = Self(TempDir::new().unwrap());
-        let login = ["login", &app.server.url, "--email", OWNER_EMAIL, "--workspace", "acme"];
+        let login = ["login", &app.url, "--email", OWNER_EMAIL, "--workspace", "acme"];
         assert!(machine.feed(&login, &format!("{PASSWORD}\r\n")).await.unwrap().contains("as @owner"));
         machine
     }

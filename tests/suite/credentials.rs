@@ -22,7 +22,7 @@ async fn row_26_an_api_key_does_only_what_its_permissions_say() {
 async fn an_api_key_expires_or_is_revoked_and_stays_in_the_list() {
     let app = App::start().await;
     app.owner.post("auth/api-key", json!({"expiresAt": "2020-01-01T00:00:00Z"})).await.refused(400, "VALIDATION_ERROR");
-    let soon = app.server.ctx.now() + Duration::from_secs(60);
+    let soon = app.ctx.now() + Duration::from_secs(60);
     let expiring = app.owner.api_key(json!({"name": "expiring", "expiresAt": soon})).await;
     app.clock.advance(Duration::from_secs(1));
     let made = app.owner.post("auth/api-key", json!({"name": "revoked"})).await.ok();

@@ -14,7 +14,7 @@ use trama_tests::{App, Setup, column, text};
 async fn every_link_of_the_discovery_document_leads_somewhere() {
     let app = App::start().await;
     let links = app.anonymous.get("/api").await.ok();
-    let follow = async |name: &str| app.owner.get(text(&links[name]).strip_prefix(&app.server.url).unwrap()).await;
+    let follow = async |name: &str| app.owner.get(text(&links[name]).strip_prefix(&app.url).unwrap()).await;
     assert_eq!(follow("openapi").await.ok()["openapi"], "3.1.0");
     assert_eq!(follow("capabilities").await.ok()["surface"], "personal");
     assert!(text(&follow("authentication").await.ok()).starts_with("# Authentication"));

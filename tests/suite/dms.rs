@@ -90,7 +90,7 @@ async fn a_broadcast_to_5000_adds_nothing_to_its_post_and_resumes_after_a_crash(
             Member::new(MemberId(ids::random()), MemberKind::Person, "P".into(), format!("p{n}"), Role::Member);
         Write::create(Member::key(workspace, member.id), &member)
     };
-    app.server.ctx.store.commit_each((0..5000).map(member).collect()).await.unwrap();
+    app.ctx.store.commit_each((0..5000).map(member).collect()).await.unwrap();
 
     let (doomed, mut deliveries) = (app.add_server(0), 0);
     let held = doomed.traps.hold(Moment::After, move |call| {

@@ -149,7 +149,7 @@ async fn a_link_leads_to_its_message_and_what_is_around_it() {
 async fn a_status_with_the_workspaces_own_emoji_shows_until_it_expires() {
     let app = App::start().await;
     let status =
-        json!({"emoji": ":Party-Crab:", "text": "Lunch", "expiresAt": app.server.ctx.now() + Duration::from_secs(600)});
+        json!({"emoji": ":Party-Crab:", "text": "Lunch", "expiresAt": app.ctx.now() + Duration::from_secs(600)});
     app.owner.act("set_status", status.clone()).await.refused(400, "invalid_request");
     app.owner.send("POST", "emoji?name=party-crab", "<svg onload=x>").await.refused(400, "invalid_request");
     app.owner.send("POST", "emoji?name=tada", PNG).await.refused(409, "conflict");

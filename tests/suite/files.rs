@@ -27,7 +27,7 @@ async fn a_file_is_read_by_its_rooms_members_from_its_post_until_its_deletion() 
     app.owner.delete(&message).await;
     app.owner.get(&path).await.refused(404, "not_found");
     app.idle().await;
-    assert!(app.server.ctx.store.file_names(ana.workspace().await, "").await.unwrap().is_empty());
+    assert!(app.ctx.store.file_names(ana.workspace().await, "").await.unwrap().is_empty());
     let too_large = app.owner.send("POST", &format!("channels/{room}/files?name=x"), vec![0; (4 << 20) + 1]).await;
     assert!(too_large.refused(413, "invalid_request").contains("4 MB"));
 }
@@ -71,7 +71,7 @@ async fn an_upload_that_is_never_posted_is_erased_after_a_day() {
         app.clock.advance(Duration::from_secs(13 * 3600));
         app.server.sweep().await;
         app.idle().await;
-        assert_eq!(app.server.ctx.store.file_names(workspace, "").await.unwrap().len(), left);
+        assert_eq!(app.ctx.store.file_names(workspace, "").await.unwrap().len(), left);
     }
     let owner = app.anonymous.log_in(OWNER_EMAIL).await;
     assert_eq!(owner.get(&format!("channels/{}/files/{posted}", app.room)).await.bytes, b"hello");

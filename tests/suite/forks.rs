@@ -80,7 +80,7 @@ async fn runs_diff_tells_by_its_exit_status_whether_two_runs_did_the_same() {
         command
             .args(["runs", "diff", &text(&run), &text(b)])
             .env_clear()
-            .env("TRAMA_URL", &app.server.url)
+            .env("TRAMA_URL", &app.url)
             .env("TRAMA_TOKEN", app.owner.token.as_ref().unwrap());
         let output = command.output().await.unwrap();
         (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())

@@ -50,7 +50,7 @@ async fn deliver(app: &App, hook: &Value, secret: &str, action: &str, pull: Valu
         .anonymous
         .with_header("x-github-event", "pull_request")
         .with_header("x-hub-signature-256", github_signature(secret, &body));
-    github.send("POST", &text(&hook["webhookUrl"]).replace(&app.server.url, ""), body).await
+    github.send("POST", &text(&hook["webhookUrl"]).replace(&app.url, ""), body).await
 }
 
 #[tokio::test]

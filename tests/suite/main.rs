@@ -17,6 +17,7 @@ mod discovery;
 mod dms;
 mod docs;
 mod doorbell;
+mod doors;
 mod edits;
 mod engine;
 mod external_agents;

@@ -58,7 +58,7 @@ async fn a_page_of_another_origin_is_refused() {
         app.owner.with_header("origin", "https://elsewhere.test").rpc("tools/list", json!({})).await.status,
         403
     );
-    app.owner.with_header("origin", &app.server.url).rpc("tools/list", json!({})).await.ok();
+    app.owner.with_header("origin", &app.url).rpc("tools/list", json!({})).await.ok();
 }
 
 #[tokio::test]
@@ -118,7 +118,7 @@ async fn row_19_each_opening_is_answered_and_every_schema_is_a_plain_object() {
 async fn the_shortcut_answers_as_the_library_does() {
     let app = App::start().await;
     // A request with an Origin always takes the long way.
-    let slowly = |client: &Client| client.with_header("origin", &app.server.url);
+    let slowly = |client: &Client| client.with_header("origin", &app.url);
     for (name, arguments) in [("whoami", json!(null)), ("read_channel", json!({"channelId": "\"é"}))] {
         let earlier = (app.owner.clone(), json!({"name": name, "arguments": arguments}));
         let latest =

@@ -131,7 +131,7 @@ async fn a_declared_level_can_be_raised_and_never_lowered() {
             .refused(400, "VALIDATION_ERROR")
             .contains("irreversible")
     );
-    let expiry = app.server.ctx.now() + Duration::from_secs(600);
+    let expiry = app.ctx.now() + Duration::from_secs(600);
     for terms in
         [json!({"sideEffectLevel": "write"}), json!({"restrictions": ["Only public records"], "expiresAt": expiry})]
     {
@@ -209,8 +209,11 @@ async fn the_operators_local_server_gives_a_tool_a_resource_and_a_prompt_through
     assert!(text(&prompt["messages"][0]["content"]["text"]).ends_with("Hello"));
     app.owner.act("remove_mcp_server", json!({"serverId": "example"})).await.refused(409, "conflict");
 
-    let open = App::with(&[("TRAMA_CONFIG", &path), ("TRAMA_REGISTRATION", "open")]).await;
-    assert_eq!(open.owner.get("mcp/servers").await.ok(), json!([]));
+    for hosting in [("TRAMA_REGISTRATION", "open"), ("TRAMA_PLANS", "on")] {
+        let later = app.add_server_with(&[hosting]);
+        assert_eq!(app.owner.at(&later.url).get("mcp/servers").await.ok(), json!([]));
+        assert!(!app.owner.at(&later.url).get("tools").await.ok().to_string().contains(r#""source":"mcp""#));
+    }
 }
 
 #[tokio::test]

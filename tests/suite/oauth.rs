@@ -34,7 +34,7 @@ async fn register(app: &App, name: &str) -> String {
 }
 
 async fn begin(app: &App, client: &str, changes: &[(&str, &str)]) -> Reply {
-    let resource = format!("{}/api/mcp", app.server.url);
+    let resource = format!("{}/api/mcp", app.url);
     let usual = [
         ("response_type", "code"),
         ("client_id", client),
@@ -92,14 +92,14 @@ async fn a_connector_finds_its_way_in_and_is_an_ordinary_connection_for_mcp_alon
     let app = App::start().await;
     let challenge =
         app.anonymous.rpc("tools/call", json!({"name": "whoami"})).await.headers["www-authenticate"].clone();
-    let path = challenge.to_str().unwrap().split('"').nth(3).unwrap().strip_prefix(&app.server.url).unwrap();
-    assert_eq!(app.anonymous.get(path).await.ok()["resource"], format!("{}/api/mcp", app.server.url));
-    assert_eq!(app.anonymous.get("/.well-known/oauth-authorization-server").await.ok()["issuer"], app.server.url);
+    let path = challenge.to_str().unwrap().split('"').nth(3).unwrap().strip_prefix(&app.url).unwrap();
+    assert_eq!(app.anonymous.get(path).await.ok()["resource"], format!("{}/api/mcp", app.url));
+    assert_eq!(app.anonymous.get("/.well-known/oauth-authorization-server").await.ok()["issuer"], app.url);
 
     let client = register(&app, "<script>Desk").await;
     assert!(text(&begin(&app, &client, &[]).await.body).contains("&lt;script&gt;Desk"));
     let denied = consent(&app, &client, "workspace:read", "deny").await;
-    assert_eq!([&denied["error"], &denied["state"], &denied["iss"]], ["access_denied", "a&b", &app.server.url]);
+    assert_eq!([&denied["error"], &denied["state"], &denied["iss"]], ["access_denied", "a&b", &app.url]);
     let (connector, tokens) = grant(&app, &client, "workspace:admin").await;
     assert_eq!(connector.tool("whoami", json!({})).await["scopes"].as_array().unwrap().len(), 3);
     connector.get("me").await.refused(401, "unauthorized");

@@ -37,7 +37,7 @@ fn check_windows(table: (&'static str, &str)) {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let setup = runtime.block_on(Setup::with(&[table]));
     setup.server.faults.inject(5, &[Fault::Partial], 0.3);
-    let store = &setup.server.ctx.store;
+    let store = &setup.ctx.store;
     proptest!(seeded(40), |(clocks in vec(0..8i64, 0..40), distinct: bool, windows in vec((cursor(), cursor(), 1..12usize), 10))| {
         let log = Log::<usize>::new(ids::random().to_string());
         let log = if distinct { log.with_distinct_times() } else { log };
@@ -66,7 +66,7 @@ fn check_windows(table: (&'static str, &str)) {
 #[tokio::test]
 async fn a_logs_reader_stops_at_an_entry_that_it_cannot_see_yet() {
     let setup = Setup::with(&[]).await;
-    let (store, log) = (&setup.server.ctx.store, Log::<u64>::new("gap".into()));
+    let (store, log) = (&setup.ctx.store, Log::<u64>::new("gap".into()));
     for seq in [0, 1, 3] {
         store.commit(vec![log.append_at(Head { seq, at: Time::default() }, Time::default(), seq).1]).await.unwrap();
     }

@@ -204,7 +204,7 @@ async fn deleting_a_room_erases_what_was_said_in_it_and_keeps_a_public_ones_task
         app.idle().await;
         assert!(!app.dump().await.iter().any(|item| item.contains("ephemeral") || item.contains(&format!("#{room}"))));
     }
-    assert!(app.server.ctx.store.file_names(app.owner.workspace().await, "").await.unwrap().is_empty());
+    assert!(app.ctx.store.file_names(app.owner.workspace().await, "").await.unwrap().is_empty());
     let tasks = app.owner.get("tasks").await.ok()["tasks"].take();
     assert_eq!((column(&tasks, "title"), &tasks[0]["channel_id"]), (vec!["public".into()], &json!(null)));
 }

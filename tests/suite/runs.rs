@@ -208,7 +208,7 @@ async fn a_deadline_cuts_a_model_call_short() {
     app.clock.freeze();
     app.model.pause(true);
     let mut request = ask("slow", &[]);
-    request["react"]["deadlineAt"] = json!(app.server.ctx.now() + std::time::Duration::from_millis(50));
+    request["react"]["deadlineAt"] = json!(app.ctx.now() + std::time::Duration::from_millis(50));
     let run = app.owner.start_run("s", "k", request).await.ok()["targetRunId"].take();
     let task = app.owner.pending_tasks(&run).await.remove(0);
     assert_eq!(task["reason"], "deadline_exceeded");

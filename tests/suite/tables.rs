@@ -64,7 +64,7 @@ fn both_tables_answer_random_commits_and_reads_alike() {
         prop::sample::select(vec![Change::Create, Change::Overwrite, Change::Discard, Change::Replace, Change::Delete]);
     proptest!(seeded(30), |(commits in vec(vec((0..KEYS.len(), change), 1..3), 1..25))| {
         let name = ids::random().to_string();
-        let [sqlite, dynamodb] = setups.each_ref().map(|setup| runtime.block_on(observe(&setup.server.ctx.store, &name, &commits)));
+        let [sqlite, dynamodb] = setups.each_ref().map(|setup| runtime.block_on(observe(&setup.ctx.store, &name, &commits)));
         prop_assert_eq!(sqlite, dynamodb);
     });
 }

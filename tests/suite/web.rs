@@ -1,47 +1,13 @@
 //! The pages' sessions and access. How they look and behave is tested in a browser, in `tests/stack`.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use trama_shared::time::DAY;
-use trama_tests::{App, Client, OWNER_EMAIL, PASSWORD, Reply, model::Answer, text};
-
-pub struct Browser {
-    pub client: Client,
-    base: String,
-}
-
-fn cookies(reply: &Reply) -> String {
-    let set = reply.headers.get_all("set-cookie").iter().map(|cookie| cookie.to_str().unwrap());
-    Vec::from_iter(set.map(|cookie| cookie.split(';').next().unwrap())).join("; ")
-}
-
-async fn tokens(app: &App, email: &str) -> Value {
-    app.anonymous.post("auth/login", json!({"email": email, "password": PASSWORD})).await.ok()
-}
-
-impl Browser {
-    pub async fn of(app: &App, email: &str) -> Self {
-        let begun = app.anonymous.with_header("x-csrf-token", "none").post("/session", tokens(app, email).await).await;
-        assert!(begun.headers["set-cookie"].to_str().unwrap().contains("HttpOnly; SameSite=Lax"));
-        Self {
-            client: app.anonymous.with_header("cookie", cookies(&begun)),
-            base: format!("/w/{}", app.anonymous.log_in(email).await.workspace().await),
-        }
-    }
-
-    async fn get(&self, path: &str) -> Reply {
-        self.client.get(&format!("{}{path}", self.base)).await
-    }
-
-    pub async fn page(&self, path: &str) -> String {
-        text(&self.get(path).await.ok())
-    }
-
-    pub async fn post(&self, path: &str, input: Value) -> Reply {
-        let token =
-            self.page("/inbox").await.split("data-csrf=\"").nth(1).unwrap().split('"').next().unwrap().to_owned();
-        self.client.with_header("x-csrf-token", token).post(&format!("{}{path}", self.base), input).await
-    }
-}
+use trama_tests::{
+    App, Browser, OWNER_EMAIL,
+    browser::{cookies, tokens},
+    model::Answer,
+    text,
+};
 
 #[tokio::test]
 async fn cookies_work_only_on_pages_and_change_nothing_without_the_csrf_token() {

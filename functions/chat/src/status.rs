@@ -96,7 +96,7 @@ async fn check_store(ctx: &Ctx) -> Storage {
     let healthy = format::check(&ctx.store).await.inspect_err(Error::report).is_ok();
     Storage {
         healthy,
-        engine: ctx.store.engine(),
+        engine: ctx.store.table().engine(),
         format_version: format::VERSION,
         latency_ms: began.elapsed().as_micros() as f64 / 1e3,
     }

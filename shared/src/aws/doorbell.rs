@@ -80,7 +80,7 @@ fn log_loss(outcome: Result<()>) {
 #[async_trait]
 impl Doorbell for GatewayDoorbell {
     async fn ring(&self, topic: &Topic) {
-        if !matches!(topic, Topic::RunStep(_) | Topic::RunRest(_)) {
+        if topic.is_for_sockets() {
             log_loss(self.ping_all(topic).await);
         }
     }

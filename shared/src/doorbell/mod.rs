@@ -49,6 +49,10 @@ impl fmt::Display for Topic {
 }
 
 impl Topic {
+    pub fn is_for_sockets(&self) -> bool {
+        !matches!(self, Self::RunStep(_) | Self::RunRest(_))
+    }
+
     /// It checks no access.
     pub fn key(self, ctx: &Context) -> Result<String> {
         ctx.signer.sign(&KeyClaims { topic: self }, ctx.now() + KEY_LIFE)

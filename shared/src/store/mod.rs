@@ -46,9 +46,8 @@ impl Store {
         Self { table, blobs: Arc::new(blobs) }
     }
 
-    /// The database's name.
-    pub fn engine(&self) -> &'static str {
-        self.table.engine()
+    pub fn table(&self) -> &dyn Table {
+        &*self.table
     }
 
     /// Waits until everything written so far is durable. Nothing leaves the process before this: each HTTP

@@ -22,11 +22,14 @@ use trama_shared::{
     job::{self, LEASE},
     operation::{Call, Operation},
     principal::Proof,
-    secrets::Signer,
-    settings::{Settings, Variables},
 };
 
-use crate::{App, PATIENCE, Setup, clock::TestClock, instance::SECRET, model::Answer};
+use crate::{
+    App, PATIENCE, Setup,
+    clock::TestClock,
+    instance::{context, settings},
+    model::Answer,
+};
 use node::{Node, World};
 
 const INSTANCES: usize = 3;
@@ -57,7 +60,7 @@ pub struct Simulation {
 
 impl Simulation {
     pub async fn prepare() -> Self {
-        let app = App::with(&[Setup::ON_SQLITE, ("TRAMA_MODELS", PRICES)]).await;
+        let app = App::with(&[Setup::ON_SQLITE, Setup::UNMETERED, ("TRAMA_MODELS", PRICES)]).await;
         let (owner, ana) =
             (app.owner.connect("admin").await, app.owner.invite("ana", "member").await.connect("write").await);
         app.owner.set_policy("create_task", "none").await;
@@ -128,26 +131,12 @@ impl<'a> Trial<'a> {
         let (mut all, app) = (self.instances.lock(), &self.simulation.app);
         all.retain(|(node, _)| !node.has_crashed.load(SeqCst));
         while all.len() < INSTANCES {
-            let (node, variables) = (
-                Arc::new(Node { world: self.world.clone(), has_crashed: false.into() }),
-                app.backing.variables.clone(),
-            );
-            let ctx = Context {
-                store: self.folder.store(node.clone()).unwrap(),
-                queue: node.clone(),
-                doorbell: Arc::new(LocalDoorbell::default()),
-                // Up to 20 s either way, so that two can be further apart than a lease is long.
-                clock: self.clock.skewed(self.draw(40_000) as i64 - 20_000),
-                signer: Signer::new(&SECRET.into()),
-                settings: Settings::read(
-                    &Variables::new(move |name| variables.get(name).cloned()),
-                    Some(app.server.url.clone()),
-                )
-                .unwrap(),
-                outbound: app.server.ctx.outbound.clone(),
-                leases: Default::default(),
-            };
-            all.push((node, ctx.into()));
+            let node = Arc::new(Node { world: self.world.clone(), has_crashed: false.into() });
+            // Up to 20 s either way, so that two can be further apart than a lease is long.
+            let clock = self.clock.skewed(self.draw(40_000) as i64 - 20_000);
+            let (store, doorbell) = (self.folder.store(node.clone()).unwrap(), Arc::new(LocalDoorbell::default()));
+            let ctx = context(store, node.clone(), doorbell, settings(app.backing.variables.clone(), &app.url), clock);
+            all.push((node, Context { outbound: app.ctx.outbound.clone(), ..ctx }.into()));
         }
         all[self.draw(INSTANCES)].1.clone()
     }

@@ -12,6 +12,7 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { readFileSync, readdirSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
+import { request as httpRequest } from "node:http";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { awsEnvironment, freeAddress, start } from "./loopback.mjs";
@@ -124,6 +125,24 @@ export async function deploy(defer, model) {
   /** The physical id of each resource, by its name in the template. */
   const ids = Object.fromEntries(StackResources.map((each) => [each.LogicalResourceId, each.PhysicalResourceId]));
 
+  /** @type {(name: string) => Promise<{ MessageId: string, Body: string, ReceiveCount: number }[]>} */
+  async function messagesIn(name) {
+    const answer = await fetch(`http://${aws.address}/_ministack/sqs/messages?QueueUrl=${ids[name]}`);
+    const { messages } = /** @type {any} */ (await answer.json());
+    return Object.values(messages).flatMap(Object.values).flatMap(Object.values).flat();
+  }
+  /** SQS hides what a killed worker had in hand for 90 minutes. The sweep does not wait for that. */
+  const orphans = new Set();
+
+  /**
+   * Picks the API as CloudFront does on AWS.
+   * @param {string} path
+   */
+  function urlOf(path) {
+    const stage = /^\/api\/v1\/chat($|[/?])/.test(path) ? `${ids.ChatApi}/live` : `${ids.HttpApi}/$default`;
+    return `http://${aws.address}/_aws/execute-api/${stage}${path}`;
+  }
+
   return {
     ...aws,
     ids,
@@ -133,14 +152,11 @@ export async function deploy(defer, model) {
     /** @param {string} name */
     secret: async (name) => (await aws.secrets.getSecretValue({ SecretId: ids[name] })).SecretString ?? "",
     /**
-     * How many messages a queue holds: waiting, delayed or in flight.
+     * The bodies of the messages that a queue holds: waiting, delayed, or in a living worker's hands.
      * @param {string} name
      */
-    async queued(name) {
-      const { Attributes = {} } = await aws.sqs.getQueueAttributes({ QueueUrl: ids[name], AttributeNames: ["All"] });
-      const counts = Object.entries(Attributes).filter(([key]) => key.startsWith("ApproximateNumberOfMessages"));
-      return counts.reduce((sum, [, count]) => sum + Number(count), 0);
-    },
+    queued: async (name) =>
+      (await messagesIn(name)).filter(({ MessageId }) => !orphans.has(MessageId)).map(({ Body }) => Body),
     /** What the schedule does each minute on AWS. */
     async sweep() {
       const Payload = JSON.stringify(await sampleEvent("schedule"));
@@ -152,6 +168,9 @@ export async function deploy(defer, model) {
       const workers = descendants(aws.pid).filter((pid) => readFileSync(`/proc/${pid}/environ`, "utf8").includes(mark));
       assert.ok(workers.length > 0);
       for (const pid of workers) process.kill(pid, "SIGKILL");
+      const all = (await Promise.all(["JobsQueue", "RunsQueue"].map(messagesIn))).flat();
+      for (const { MessageId, ReceiveCount } of all) if (ReceiveCount > 0) orphans.add(MessageId);
+      console.log("ORPHANS", JSON.stringify(all));
     },
     /** Every line that the functions have logged. */
     async functionLog() {
@@ -162,13 +181,21 @@ export async function deploy(defer, model) {
       }
       return lines;
     },
+    /** @returns {Promise<{ To: string[], BodyText: string }[]>} */
+    async sentMail() {
+      const answer = await fetch(`http://${aws.address}/_ministack/ses/messages`);
+      return Object.values(/** @type {any} */ (await answer.json()).messages).flat();
+    },
+    urlOf,
     /**
-     * Picks the API as CloudFront does on AWS.
-     * @param {string} path
+     * Passes a request on, in CloudFront's place.
+     * @type {import("node:http").RequestListener}
      */
-    urlOf(path) {
-      const stage = /^\/api\/v1\/chat($|[/?])/.test(path) ? `${ids.ChatApi}/live` : `${ids.HttpApi}/$default`;
-      return `http://${aws.address}/_aws/execute-api/${stage}${path}`;
+    forward(request, response) {
+      const { method, headers, url = "" } = request;
+      const onward = httpRequest(urlOf(url), { method, headers: { ...headers, host: aws.address } });
+      onward.on("response", (answer) => answer.pipe(response.writeHead(answer.statusCode ?? 502, answer.headers)));
+      request.pipe(onward.on("error", () => response.destroy()));
     },
   };
 }

@@ -52,7 +52,7 @@ fn leaves(value: &Value, at: String) -> Leaves {
 }
 
 async fn make_fixture() {
-    let (app, things) = deployment().await;
+    let (app, things) = deployment(&[]).await;
     let owner = actors(&app, 3, things).await.into_iter().find(|actor| actor.door == 'T' && actor.scope == 2).unwrap();
     app.idle().await;
     app.server.file_notes(app.owner.workspace().await).await;
@@ -77,7 +77,7 @@ async fn make_fixture() {
     }
     let folder = TempDir::new().unwrap();
     app.sqlite().copy_to(&folder.path().join("trama.db")).unwrap();
-    let record = json!({"token": owner.client.token, "time": app.server.ctx.now(), "reads": reads});
+    let record = json!({"token": owner.client.token, "time": app.ctx.now(), "reads": reads});
     std::fs::write(folder.path().join(READS), record.to_string()).unwrap();
     let file =
         flate2::write::GzEncoder::new(File::create(fixture(format::VERSION)).unwrap(), flate2::Compression::best());
@@ -99,7 +99,7 @@ async fn each_stored_format_gives_what_it_gave() {
         let record: Value = std::fs::read_to_string(folder.path().join(READS)).unwrap().parse().unwrap();
         let app = Setup::in_folder(folder, &[Setup::ON_SQLITE, Setup::WITH_MAIL]).await;
         app.clock.set(serde_json::from_value(record["time"].clone()).unwrap());
-        format::ensure(&app.server.ctx.store).await.unwrap();
+        format::ensure(&app.ctx.store).await.unwrap();
         let (client, mut changed) = (app.anonymous.with_token(text(&record["token"])), Vec::new());
         let reads: Vec<(String, Value, Leaves)> = serde_json::from_value(record["reads"].clone()).unwrap();
         assert!(reads.len() > 60);

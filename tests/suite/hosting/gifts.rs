@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use trama_shared::time::{DAY, Time};
 use trama_tests::{App, Client, text};
 
-use super::{ANA, balances, chat, host, once, prepare, register, verify};
+use super::{ANA, balances, chat, host, once, prepare_gift, register, verify_email};
 
 fn set_clock(app: &App, time: &str) {
     app.clock.set(serde_json::from_value::<Time>(json!(time)).unwrap());
@@ -12,9 +12,9 @@ fn set_clock(app: &App, time: &str) {
 
 /// Gives the gift's id, and Ana's personal token.
 async fn give(app: &App, founder: &Client, months: u32) -> (Value, Client) {
-    let (id, token) = prepare(founder, json!({"email": ANA, "months": months, "creditsPerMonth": 500})).await;
+    let (id, token) = prepare_gift(founder, json!({"email": ANA, "months": months, "creditsPerMonth": 500})).await;
     let ana = app.anonymous.signed_in(register(app, "ana", Some(&token)).await);
-    verify(app, ANA).await;
+    verify_email(app, ANA).await;
     ana.act("accept_founder_gift", json!({"inviteId": id})).await.ok();
     (id, ana.connect("admin").await)
 }
@@ -67,7 +67,7 @@ async fn extending_sets_the_total_and_refills_nothing_and_content_outlasts_the_g
 #[tokio::test]
 async fn only_the_verified_invited_address_accepts_and_only_once_and_in_time() {
     let (app, founder) = host(&[]).await;
-    let (id, token) = prepare(&founder, json!({"email": " Ana@Example.com "})).await;
+    let (id, token) = prepare_gift(&founder, json!({"email": " Ana@Example.com "})).await;
     let made = latest(&founder).await;
     assert_eq!(json!([made["plan"], made["months"], made["creditsPerMonth"]]), json!(["max", 1, 10_000]));
     assert!(app.outbox().letters(ANA).is_empty() && !app.dump().await.concat().contains(&token));
@@ -77,11 +77,11 @@ async fn only_the_verified_invited_address_accepts_and_only_once_and_in_time() {
     let ana = app.anonymous.signed_in(register(&app, "ana", Some(&token)).await);
     let accept = async |client: &Client| client.act("accept_founder_gift", json!({"inviteId": id})).await.status;
     assert_eq!([accept(&ana).await, accept(&app.owner).await], [403, 404]);
-    verify(&app, ANA).await;
+    verify_email(&app, ANA).await;
     assert_eq!([accept(&ana.connect("admin").await).await, accept(&ana).await, accept(&ana).await], [403, 200, 409]);
 
-    let (revoked, withdrawn) = prepare(&founder, json!({"email": "bob@example.com"})).await;
-    let (_, late) = prepare(&founder, json!({"email": "bob@example.com", "acceptWithinDays": 1})).await;
+    let (revoked, withdrawn) = prepare_gift(&founder, json!({"email": "bob@example.com"})).await;
+    let (_, late) = prepare_gift(&founder, json!({"email": "bob@example.com", "acceptWithinDays": 1})).await;
     founder.act("revoke_founder_invite", json!({"inviteId": revoked})).await.ok();
     app.clock.advance(DAY);
     for token in [withdrawn, late] {
@@ -95,7 +95,7 @@ async fn the_commands_need_a_verified_founders_admin_token_and_keep_to_their_ran
     let ana = app.owner.invite("ana", "member").await.connect("admin").await;
     let lists = async |client: &Client| client.get("actions/list_founder_invites").await.status;
     assert_eq!([lists(&ana).await, lists(&app.owner.connect("write").await).await], [403, 403]);
-    verify(&app, ANA).await;
+    verify_email(&app, ANA).await;
     assert_eq!(ana.tool("list_founder_invites", json!({})).await, json!({"invites": []}));
     let owner = app.owner.invite("bob", "owner").await.connect("admin").await;
     assert!(!owner.rpc("tools/list", json!({})).await.ok().to_string().contains("founder_invite"));

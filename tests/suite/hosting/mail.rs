@@ -8,8 +8,8 @@ use trama_shared::{
 };
 use trama_tests::{App, Client, OWNER_EMAIL, eventually, text, traps::Moment};
 
-use super::{ANA, host, on_page, once, prepare};
-use crate::{lambda_events::sample, web::Browser};
+use super::{ANA, Browser, host, on_page, once, prepare_gift};
+use crate::lambda_events::sample;
 
 async fn send(founder: &Client, id: &Value, mut options: Value) -> trama_tests::Reply {
     options["inviteId"] = id.clone();
@@ -34,7 +34,7 @@ async fn ses_reports(app: &App, kind: &str, delivery: &Value) {
 #[tokio::test]
 async fn an_invitation_goes_once_as_previewed_and_again_only_on_purpose() {
     let (app, founder) = host(&[("TRAMA_OUTREACH_FROM", "olga@example.org")]).await;
-    let (id, _) = prepare(&founder, json!({"email": ANA, "note": "<img src=x> & co"})).await;
+    let (id, _) = prepare_gift(&founder, json!({"email": ANA, "note": "<img src=x> & co"})).await;
     let preview = founder.get(&format!("actions/preview_founder_invite?inviteId={}", text(&id))).await.ok();
     for (options, count) in [(json!({}), 1), (json!({}), 1), (json!({"resend": true}), 2)] {
         assert_eq!(send(&founder, &id, options).await.ok()["delivery"]["status"], "accepted");
@@ -52,7 +52,7 @@ async fn an_invitation_goes_once_as_previewed_and_again_only_on_purpose() {
 #[tokio::test]
 async fn a_failed_or_uncertain_send_is_retried_as_the_same_attempt() {
     let (app, founder) = host(&[]).await;
-    let (id, _) = prepare(&founder, json!({"email": ANA})).await;
+    let (id, _) = prepare_gift(&founder, json!({"email": ANA})).await;
     app.outbox().fail_once(NotSent { reason: "busy".into(), is_bounce: false });
     let failed = send(&founder, &id, json!({})).await.ok();
     let retry = json!({"deliveryAttemptId": failed["send_attempt_id"]});
@@ -82,7 +82,8 @@ async fn a_crash_on_either_side_of_a_send_sends_nothing_twice() {
     ];
     for (moment, step, status, count) in cases {
         let (app, founder) = host(&[]).await;
-        let request = json!({"inviteId": prepare(&founder, json!({"email": ANA})).await.0, "requestId": ids::random()});
+        let request =
+            json!({"inviteId": prepare_gift(&founder, json!({"email": ANA})).await.0, "requestId": ids::random()});
         let held = app
             .server
             .traps
@@ -110,7 +111,7 @@ async fn a_crash_on_either_side_of_a_send_sends_nothing_twice() {
 async fn ses_events_settle_a_send_and_block_the_address_in_whatever_order_they_come() {
     for kinds in [["Send", "Delivery", "Bounce", "Bounce"], ["Bounce", "Delivery", "Send", "Delivery"]] {
         let (app, founder) = host(&[]).await;
-        let (id, _) = prepare(&founder, json!({"email": ANA})).await;
+        let (id, _) = prepare_gift(&founder, json!({"email": ANA})).await;
         app.outbox().fail_once(anyhow::anyhow!("no answer"));
         let attempt = send(&founder, &id, json!({})).await.ok()["send_attempt_id"].take();
         for kind in kinds {

@@ -6,9 +6,11 @@ mod plans;
 
 use serde_json::{Value, json};
 use trama_shared::ids;
-use trama_tests::{App, Client, PASSWORD, Reply, Setup, text};
-
-use crate::web::Browser;
+use trama_tests::{
+    App, Browser, Client, PASSWORD, Reply, Setup,
+    scene::{prepare_gift, verify_email},
+    text,
+};
 
 const ANA: &str = "ana@example.com";
 /// A scripted answer, of 7 tokens in and 3 out, then costs 0.3 credits.
@@ -27,22 +29,10 @@ async fn once(client: &Client, action: &str, mut input: Value) -> Reply {
     client.act(action, input).await
 }
 
-/// Gives its id, and its link's token.
-pub async fn prepare(founder: &Client, terms: Value) -> (Value, String) {
-    let id = once(founder, "create_founder_invite", terms).await.ok()["inviteId"].take();
-    let preview = founder.get(&format!("actions/preview_founder_invite?inviteId={}", text(&id))).await.ok();
-    (id, text(&preview["url"]).split_once("#gift=").unwrap().1.into())
-}
-
 async fn register(app: &App, name: &str, gift: Option<&str>) -> Reply {
     let form =
         json!({"email": format!("{name}@example.com"), "username": name, "password": PASSWORD, "giftToken": gift});
     app.anonymous.post("auth/register", form).await
-}
-
-pub async fn verify(app: &App, email: &str) {
-    app.idle().await;
-    app.anonymous.post("auth/verify-email", json!({"token": app.outbox().tokens(email, "verify")[0]})).await.ok();
 }
 
 /// What is left of each source of credits, as `gift 99.3`.

@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 use trama_shared::time::DAY;
 use trama_tests::{App, Client, OWNER_EMAIL, Site, stripe_signature, text};
 
-use super::{balances, chat, host, register};
-use crate::web::Browser;
+use super::{Browser, balances, chat, host, register};
 
 const OPEN: (&str, &str) = ("TRAMA_REGISTRATION", "open");
 const SECRET: &str = "whsec_of_a_test";
@@ -67,7 +66,7 @@ async fn a_stranger_gains_nothing_by_cutting_calls_off_or_by_naming_a_dearer_mod
     app.model.pause(true);
     for is_cancelled in [false, true] {
         let (before, asked) = (left().await, app.model.prompts().len());
-        let deadline = app.server.ctx.now() + Duration::from_secs(if is_cancelled { 60 } else { 3 });
+        let deadline = app.ctx.now() + Duration::from_secs(if is_cancelled { 60 } else { 3 });
         let request = json!({"react": {"messages": [{"role": "user", "content": "hi"}], "deadlineAt": deadline}});
         let run = ana.start_run(&asked.to_string(), "k", request).await.ok()["targetRunId"].take();
         app.model.has_been_asked(asked + 1).await;
@@ -119,7 +118,7 @@ impl Shop {
         let object =
             json!({"payment_status": status, "refunded": kind == REFUNDED, "metadata": {"trama_order": order}});
         let body = json!({"type": kind, "data": {"object": object}}).to_string();
-        let signature = stripe_signature(secret, self.app.server.ctx.now().seconds() - age, &body);
+        let signature = stripe_signature(secret, self.app.ctx.now().seconds() - age, &body);
         self.app.anonymous.with_header("stripe-signature", signature).send("POST", "stripe/events", body).await.status
     }
 

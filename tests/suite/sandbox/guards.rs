@@ -59,7 +59,7 @@ async fn the_network_leads_only_to_the_operators_hosts_and_makes_a_command_ask()
         assert_eq!(app.owner.get("tools/shell").await.ok()["humanApprovalPolicy"]["required"], true);
         app.owner.set_policy("shell", "none").await;
         let tunnel = shell(&fetch(&format!("CONNECT {host} HTTP/1.1\\r\\n\\r\\nGET / HTTP/1.0\\r\\n\\r\\n")));
-        let done = work(&app, &[get(&site.url), tunnel, get(&app.server.url)]).await;
+        let done = work(&app, &[get(&site.url), tunnel, get(&app.url)]).await;
         assert!(done.output(0).contains(expected) && done.output(1).contains(expected), "{:?}", done.results);
         assert!(done.output(2).contains("not among the hosts"));
     }

@@ -9,7 +9,7 @@ use serde_json::json;
 use trama_shared::{
     Context, Error, Result,
     ids::WorkspaceId,
-    records::funds::Allowance,
+    records::funds::{Funds, Payer},
     secrets::Sealed,
     settings::{McpAddress, McpServer},
     store::{Key, Row, Write, retry},
@@ -92,10 +92,10 @@ impl Server {
     }
 }
 
-/// Where anyone can make a workspace, the operator's servers are for only those that it names.
+/// Where outsiders are hosted, the operator's servers are for only those that it names.
 pub fn configured(ctx: &Context, workspace: WorkspaceId) -> impl Iterator<Item = &McpServer> {
     let is_for = move |server: &&McpServer| {
-        server.workspaces.as_ref().map_or(!ctx.settings.open_registration, |all| all.contains(&workspace))
+        server.workspaces.as_ref().map_or(!ctx.settings.hosts_outsiders(), |all| all.contains(&workspace))
     };
     ctx.settings.tools.mcp_servers.iter().filter(is_for)
 }
@@ -109,13 +109,12 @@ pub struct Draft {
 
 impl Draft {
     pub async fn load(ctx: &Context, workspace: WorkspaceId) -> Result<Self> {
-        let (found, allowance) =
-            futures::try_join!(ctx.store.get(Catalogue::key(workspace)), Allowance::load(ctx, workspace))?;
+        let (found, funds) =
+            futures::try_join!(ctx.store.get(Catalogue::key(workspace)), ctx.store.get(Funds::key(workspace)))?;
         let mut catalogue = found.as_deref().cloned().unwrap_or_default();
-        // A gift lets an outsider into a closed deployment too.
-        for server in
-            configured(ctx, workspace).filter(|server| server.workspaces.is_some() || !allowance.is_an_outsiders())
-        {
+        // A gift lets an outsider into a closed deployment too. That is so from the start, so no server is ever noted.
+        let is_an_outsiders = funds.is_some_and(|funds| matches!(funds.payer, Some(Payer::Outsider(_))));
+        for server in configured(ctx, workspace).filter(|server| server.workspaces.is_some() || !is_an_outsiders) {
             catalogue.0.entry(server.id.clone()).or_default();
         }
         Ok(Self { workspace, found, catalogue })

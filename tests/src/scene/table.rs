@@ -58,7 +58,7 @@ delete_message         STA  guest   write  {"messageId": "$own_message"}
 delete_native_artifact S    admin   admin  {"artifactId": "$artifact", "confirm": "delete app permanently"}
 delete_task            STD  admin   admin  {"taskId": "$task", "confirm": "delete task permanently"}
 delete_workspace       ST   owner   admin  {"confirm": "delete workspace permanently"}
-discard_outreach_draft F    -       -      {}
+discard_outreach_draft F    -       -      {"deliveryAttemptId": "$draft"}
 disconnect_github      ST   admin   admin  {}
 disconnect_mcp_server  ST   admin   admin  {"serverId": "$server"}
 discover               P    -       -      {}
@@ -92,7 +92,7 @@ get_model              ST   guest   read   {"id": "default"}
 get_model_health       ST   guest   read   {}
 get_native_artifact    STA  guest   read   {"artifactId": "$artifact"}
 get_onboarding         ST   member  read   {}
-get_person             F    -       -      {}
+get_person             F    -       -      {"email": "ana@example.com"}
 get_plan               ST   member  read   {}
 get_pricing            STK  guest   read   {}
 get_readiness          P    -       -      {}
@@ -222,7 +222,7 @@ restore_channel        ST   member  write  {"channelId": "$own_room"}
 retract_agent_response ST   member  write  {"messageId": "$agents_message"}
 retry_job              ST   admin   admin  {"jobId": "$parked_job"}
 retry_run              ST   member  write  {"runId": "$failed_run"}
-review_outreach_email  F    -       -      {}
+review_outreach_email  F    -       -      {"email": "ana@example.com", "subject": "s", "body": "b"}
 revoke_api_key         ST   guest   write  {"keyId": "$key"}
 revoke_connection      ST   guest   write  {"connectionId": "$connection"}
 revoke_founder_invite  F    -       -      {"inviteId": "$gift"}
@@ -231,7 +231,7 @@ save_automation        ST   admin   admin  {"channelId": "$room", "name": "n", "
 save_onboarding        ST   member  write  {"answers": {"intent": "A shop"}}
 search_messages        STA  guest   read   {"q": "hi"}
 send_founder_invite    F    -       -      {"inviteId": "$gift", "requestId": "$gift"}
-send_outreach_email    F    -       -      {}
+send_outreach_email    F    -       -      {"deliveryAttemptId": "$draft"}
 send_verification      S    guest   write  {}
 set_automation_enabled ST   admin   admin  {"channelId": "$room", "automationId": "$automation", "enabled": false}
 set_channel_budget     ST   admin   admin  {"channelId": "$room", "monthlyCredits": 5}
@@ -259,7 +259,7 @@ update_channel         ST   member  write  {"channelId": "$own_room", "name": "o
 update_conversation    STK  member  write  {"id": "$conversation", "title": "New"}
 update_doc             STA  member  write  {"docId": "$agents_doc", "body": "new"}
 update_founder_invite_notes F -     -      {"inviteId": "$gift", "notes": "n"}
-update_person          F    -       -      {}
+update_person          F    -       -      {"email": "ana@example.com", "notes": "n"}
 update_skill           ST   admin   admin  {"id": "$shelved", "priority": 1}
 update_task            STA  member  write  {"taskId": "$task", "status": "done"}
 update_workspace       ST   admin   admin  {"name": "New"}
