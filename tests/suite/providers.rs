@@ -204,3 +204,56 @@ async fn an_error_in_the_midst_of_a_stream_is_tried_again() {
         assert_eq!(app.owner.post("chat", question(provider)).await.ok()["content"], "Done.");
     }
 }
+
+#[tokio::test]
+async fn a_call_in_a_withdrawn_reply_is_not_made_and_its_size_is_charged() {
+    let app = App::start().await;
+    let arguments = json!({"title": "Withdrawn", "body": "x".repeat(6000)}).to_string();
+    let call = json!({"tool_calls": [{"id": "a", "function": {"name": "create_task", "arguments": arguments}}]});
+    let events = vec![choice(json!({"content": "No."}), None), choice(call, Some("content_filter")), data("[DONE]")];
+    app.model.answer_with([Answer::bytes(EVENT_STREAM, events)]);
+    let answer = app.owner.post("chat", json!({"message": "hi"})).await.ok();
+    assert!(answer["finishReason"] == "content_filter" && answer["usage"]["outputTokens"].as_u64() > Some(1000));
+    assert_eq!(app.owner.get("tasks").await.ok()["tasks"], json!([]));
+}
+
+#[tokio::test]
+async fn a_refusal_that_names_its_remedy_is_followed_and_a_final_one_is_not_repeated() {
+    let app = with_all_providers().await;
+    let refusal = |message| Answer::raw(400, json!({"error": {"message": message}}));
+    app.model.answer_with([refusal("Function tools with reasoning_effort are not supported")]);
+    app.owner.post("chat", question("openai")).await.ok();
+    let again = app.model.last_prompt().0;
+    assert!(again["reasoning_effort"] == "none" && again["tools"].is_array());
+
+    let block = |index, block| data(json!({"type": "content_block_start", "index": index, "content_block": block}));
+    let events = vec![
+        block(0, json!({"type": "thinking", "thinking": "Hm", "signature": "signed"})),
+        block(1, json!({"type": "tool_use", "id": "a", "name": "list_channels", "input": {}})),
+        data(json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}})),
+    ];
+    app.model.answer_with([Answer::bytes(EVENT_STREAM, events), refusal("Invalid signature in thinking block")]);
+    app.owner.post("chat", question("anthropic")).await.ok();
+    let signed =
+        app.model.prompts().into_iter().rev().map(|prompt| prompt.0["messages"].to_string().contains("signed"));
+    assert_eq!(Vec::from_iter(signed.take(2)), [false, true]);
+
+    app.model.answer_with([Answer::raw(500, json!({})).with_header("x-should-retry", "false")]);
+    app.owner.post("chat", question("openai")).await.refused(502, "LLM_ERROR");
+}
+
+#[tokio::test]
+async fn nova_gets_plain_names_and_schemas_and_openai_one_system_message() {
+    let app = App::with(&[("TRAMA_MODELS", r#"[{"model": "bedrock/us.amazon.nova-pro-v1:0"}]"#)]).await;
+    app.model.answer_with([]);
+    app.owner.post("chat", question("bedrock")).await.ok();
+    for tool in app.model.last_prompt().0["toolConfig"]["tools"].as_array().unwrap() {
+        let (name, schema) = (text(&tool["toolSpec"]["name"]), &tool["toolSpec"]["inputSchema"]["json"]);
+        assert!(name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'), "{name}");
+        assert!(schema["type"] == "object" && schema.get("additionalProperties").is_none(), "{schema}");
+    }
+    let messages = json!([{"role": "system", "content": "Two"}, {"role": "user", "content": "hi"}]);
+    let request = json!({"react": {"systemPrompt": "One", "messages": messages}});
+    app.owner.ended(&app.owner.start_run("s", "k", request).await.ok()).await;
+    assert_eq!(app.model.last_prompt().said_by("system"), ["One\n\nTwo"]);
+}

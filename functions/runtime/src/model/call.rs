@@ -134,6 +134,16 @@ fn drop_tools(prompt: &mut Prompt) {
 /// No two servers word a refusal alike, or give it a code. Any that is about something else ends the call.
 fn ask_for_less(prompt: &mut Prompt, tools_are_optional: bool, refusal: String) -> Result<(), Failure> {
     let mentions = |words: &[&str]| words.iter().any(|word| refusal.to_lowercase().contains(word));
+    // Signed thoughts hold only after the prompt that they were made with, and history or tools may have changed since.
+    if mentions(&["thinking"]) && prompt.turns.iter().any(Turn::has_thoughts) {
+        prompt.turns.iter_mut().for_each(Turn::forget_thoughts);
+        return Ok(());
+    }
+    let effort = &mut prompt.facts.reasoning_effort_with_tools;
+    if mentions(&["reasoning_effort"]) && effort.is_none() && !prompt.tools.is_empty() {
+        *effort = Some("none".into());
+        return Ok(());
+    }
     let is_too_long = mentions(&[
         "context length",
         "context_length",

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use serde_json::Value;
-use trama_shared::{ids, secrets::redact};
+use trama_shared::{ids, redaction::redact};
 
 use super::{
     Reply, ToolCall, Turn, fit,
@@ -17,6 +17,7 @@ pub struct Draft {
     /// These two hold the index that the provider gave each.
     calls: Vec<(u64, ToolCall)>,
     thoughts: Vec<(u64, Value)>,
+    thought_bytes: usize,
     /// With none, the reply is not whole.
     pub finish_reason: Option<String>,
     /// Uncached input, output, and what was read from and written to the cache. A provider counts them as it goes.
@@ -62,6 +63,7 @@ impl Draft {
         if piece.is_null() {
             return;
         }
+        self.thought_bytes += piece.as_str().map_or_else(|| piece.to_string().len(), str::len);
         let index = index.as_u64().unwrap_or(0);
         if self.thoughts.last().is_none_or(|(known, _)| *known != index) {
             self.thoughts.push((index, Value::Null));
@@ -96,7 +98,9 @@ impl Draft {
     }
 
     pub fn bytes(&self) -> usize {
-        self.text.len() + self.calls.iter().map(|(_, call)| 100 + call.arguments.len()).sum::<usize>()
+        self.text.len()
+            + self.thought_bytes
+            + self.calls.iter().map(|(_, call)| 100 + call.arguments.len()).sum::<usize>()
     }
 
     pub fn into_reply(self, prompt: &Prompt) -> Reply {
@@ -106,14 +110,19 @@ impl Draft {
             }
             _ => {
                 let input = fit::tokens(&prompt.turns) + fit::tokens_of_tools(prompt.tools);
-                Usage { estimated: true, ..Usage::new(input as u64, fit::estimate(&self.text) as u64 + 1, 0, 0) }
+                Usage {
+                    estimated: true,
+                    ..Usage::new(input as u64, self.bytes().div_ceil(fit::BYTES_PER_TOKEN) as u64 + 1, 0, 0)
+                }
             }
         };
         let call = |(_, ToolCall { id, name, arguments }): (u64, ToolCall)| {
             let offered = prompt.tools.iter().find(|tool| function_name(tool.name) == name);
             ToolCall { id, name: offered.map_or(name, |tool| tool.name.into()), arguments: redact(&arguments).into() }
         };
-        let mut calls = Vec::from_iter(self.calls.into_iter().map(call));
+        // What a provider has withdrawn is not acted on, however whole it looks.
+        let stands = self.finish_reason.as_deref() != Some("content_filter");
+        let mut calls = Vec::from_iter(self.calls.into_iter().filter(|_| stands).map(call));
         name_calls(&prompt.turns, &mut calls);
         Reply {
             text: redact(&self.text).into(),

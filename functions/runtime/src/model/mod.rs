@@ -64,6 +64,10 @@ impl Turn {
             .unwrap_or_default()
     }
 
+    pub fn has_thoughts(&self) -> bool {
+        matches!(self, Turn::Assistant { thoughts, .. } if !thoughts.is_empty())
+    }
+
     /// Signed thoughts hold only for the model, and after the very prompt, that they were made with.
     pub fn forget_thoughts(&mut self) {
         if let Turn::Assistant { thoughts, .. } = self {

@@ -19,7 +19,8 @@ use trama_shared::{
     Ctx, Result,
     input::clip,
     models::{Provider, Providers},
-    secrets::redact,
+    outbound,
+    redaction::redact,
 };
 
 use super::{
@@ -115,7 +116,7 @@ pub async fn exchange(
     }
     match draft.finish_reason.as_deref() {
         Some("error" | "abort") => Err(Trouble::passing("The model server gave up partway through its answer")),
-        Some("malformed_tool_use" | "malformed_model_output") => {
+        Some("malformed_tool_use" | "malformed_model_output" | "schema_enforcement_failed") => {
             Err(Trouble::passing("The model's answer was malformed"))
         }
         Some(_) => Ok(draft),
@@ -236,6 +237,7 @@ async fn refusal(all: &Providers, provider: Provider, response: Response) -> Tro
     let is_throttled =
         response.headers().get("x-amzn-errortype").is_some_and(|kind| kind.as_bytes().starts_with(b"Throttling"));
     let (status, retry_after) = (response.status(), retry_after(&response).or(is_throttled.then(pause_for_a_quota)));
+    let advice = response.headers().get("x-should-retry").and_then(|advice| advice.to_str().ok()?.parse().ok());
     let said = match status {
         // These answers tend to quote part of the key, or to name the account.
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
@@ -249,7 +251,7 @@ async fn refusal(all: &Providers, provider: Provider, response: Response) -> Tro
         status.canonical_reason().map(|reason| format!(" {reason}")).unwrap_or_default()
     );
     match number {
-        408 | 409 | 429 | 500.. => Trouble::Passing { message, retry_after },
+        _ if advice.unwrap_or(outbound::may_pass(status)) => Trouble::Passing { message, retry_after },
         400 | 413 | 422 => Trouble::Refused(message),
         _ => Trouble::Final(message),
     }
@@ -260,11 +262,15 @@ fn pause_for_a_quota() -> Duration {
     Duration::from_secs(fastrand::u64(30..40))
 }
 
-/// In seconds, or as a date.
+/// In milliseconds, in seconds, or as a date.
 fn retry_after(response: &Response) -> Option<Duration> {
-    let value = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?.trim();
-    let until = || Some(httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
-    value.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(until)
+    let value = |name: &str| Some(response.headers().get(name)?.to_str().ok()?.trim());
+    let span = |name, per_second: f64| Duration::try_from_secs_f64(value(name)?.parse::<f64>().ok()? / per_second).ok();
+    let until = || {
+        let date = httpdate::parse_http_date(value("retry-after")?).ok()?;
+        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+    };
+    span("retry-after-ms", 1000.0).or_else(|| span("retry-after", 1.0)).or_else(until)
 }
 
 fn explanation(all: &Providers, body: &Value) -> String {

@@ -10,7 +10,8 @@ use reqwest::{Client, RequestBuilder, header::CONTENT_TYPE};
 use serde_json::{Value, json, value::RawValue};
 use trama_shared::{
     models::{Facts, ModelName, Provider, Providers},
-    secrets::{sha256_hex, without},
+    redaction::without,
+    secrets::sha256_hex,
     store::to_json,
 };
 

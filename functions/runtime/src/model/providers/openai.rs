@@ -55,7 +55,7 @@ fn messages(turns: &[Turn]) -> Vec<Value> {
             Turn::ToolResult { call, text } => json!({"role": "tool", "tool_call_id": call, "content": text}),
         };
         // Many models' templates take only one system message.
-        if let Turn::Background(text) = turn
+        if let Turn::System(text) | Turn::Background(text) = turn
             && let Some(system) = messages.pop_if(|last| last["role"] == "system")
         {
             message["content"] = format!("{}\n\n{text}", system["content"].as_str().unwrap_or_default()).into();
