@@ -203,6 +203,7 @@ Conditions:
   CapsLongPolls: !Not [!Equals [!Ref MaxLongPolls, "0"]]
 
 Mappings:
+  # A wrong method has to reach the function too, which answers 405.
   HttpRoutes:
     Auth:
       Keys:
@@ -211,25 +212,25 @@ Mappings:
         - GET /.well-known/oauth-authorization-server
         - GET /.well-known/oauth-protected-resource
         - GET /.well-known/oauth-protected-resource/api/mcp
-        - GET /api/v1/me
-        - POST /api/v1/stripe/events
+        - ANY /api/v1/me
+        - ANY /api/v1/stripe/events
     Channels:
       Keys:
         - ANY /api/v1/channels
         - ANY /api/v1/channels/{proxy+}
         - ANY /api/v1/threads/{proxy+}
         - ANY /api/v1/messages/{proxy+}
-        - PUT /api/v1/artifacts/{artifact_id}/address
+        - ANY /api/v1/artifacts/{artifact_id}/address
         - ANY /api/v1/emoji
         - ANY /api/v1/emoji/{proxy+}
-        - POST /api/v1/hooks/{token}
-        - POST /api/v1/github/{workspace}
-        - GET /api/v1/message-link
-        - GET /api/v1/search
-        - GET /api/v1/me/unread
-        - GET /api/v1/me/wake
+        - ANY /api/v1/hooks/{token}
+        - ANY /api/v1/github/{workspace}
+        - ANY /api/v1/message-link
+        - ANY /api/v1/search
+        - ANY /api/v1/me/unread
+        - ANY /api/v1/me/wake
     Mentions:
-      Keys: [GET /api/v1/me/mentions]
+      Keys: [ANY /api/v1/me/mentions]
     Tasks:
       Keys: [ANY /api/v1/tasks, "ANY /api/v1/tasks/{proxy+}", ANY /api/v1/docs, "ANY /api/v1/docs/{proxy+}"]
     Runtime:
@@ -251,9 +252,9 @@ Mappings:
         - ANY /api/v1/usage/{proxy+}
         - ANY /api/v1/models
         - ANY /api/v1/models/{proxy+}
-        - GET /api/v1/status
-        - GET /api/v1/status/page
-        - GET /api/v1/ready
+        - ANY /api/v1/status
+        - ANY /api/v1/status/page
+        - ANY /api/v1/ready
         - GET /ready
     Web:
       Keys:
@@ -662,6 +663,10 @@ Resources:
           - Effect: Allow
             Action: [s3:GetObject, s3:PutObject]
             Resource: !Sub ${Bucket.Arn}/values/*
+          # Without it, S3 answers 403 and not 404 for what has just been erased.
+          - Effect: Allow
+            Action: s3:ListBucket
+            Resource: !GetAtt Bucket.Arn
 
   Erase:
     Type: AWS::IAM::Policy
@@ -674,9 +679,6 @@ Resources:
           - Effect: Allow
             Action: dynamodb:Scan
             Resource: !GetAtt Table.Arn
-          - Effect: Allow
-            Action: s3:ListBucket
-            Resource: !GetAtt Bucket.Arn
           - Effect: Allow
             Action: s3:DeleteObject
             Resource: !Sub ${Bucket.Arn}/values/*

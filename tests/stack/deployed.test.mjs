@@ -32,6 +32,19 @@ test("as Lambdas", (t) =>
       assert.ok(Contents.some(({ Size = 0 }) => Size >= 900_000));
     });
 
+    await t.test("what API Gateway has damaged is refused, and not stored", async () => {
+      const [{ id }] = (await owner.get("/api/v1/channels")).channels;
+      const upload = (/** @type {string} */ type) =>
+        fetch(stack.urlOf(`/api/v1/channels/${id}/files?name=a.csv`), {
+          method: "POST",
+          headers: { authorization: `Bearer ${owner.token}`, "content-type": type },
+          body: Buffer.from("café", "latin1"),
+        }).then((response) => response.text());
+      assert.match(await upload("text/csv"), /application\/octet-stream/);
+      assert.match(await upload("application/octet-stream"), /"size":4\b/);
+      assert.match((await owner.get("/api/v1/memory/temp/a%3Fb", { status: 400 })).error.message, /cannot hold/);
+    });
+
     await t.test("the chat binary streams a word before the model has made the next", async () => {
       const { Environment } = await lambda.getFunctionConfiguration({ FunctionName: ids.ChatFunction });
       const env = { ...Environment?.Variables, ...awsEnvironment(`http://${stack.address}`) };
@@ -103,7 +116,7 @@ test("as Lambdas", (t) =>
     const before = await portrait();
 
     await t.test("the workspace is exported while it runs", async () => {
-      assert.match((await stack.trama("export", archive, ...onAws)).stdout, /1 files and 2 accounts/);
+      assert.match((await stack.trama("export", archive, ...onAws)).stdout, /2 files and 2 accounts/);
     });
 
     await t.test("deleting the workspace erases it from the table and the bucket", async () => {

@@ -72,7 +72,7 @@ test("a 25 s wait ends before its function, the HTTP API and CloudFront give up"
 });
 
 test("mention polls have a function of their own, which can be capped", () => {
-  const route = all("ApiGatewayV2::Route").find(({ RouteKey }) => RouteKey === "GET /api/v1/me/mentions");
+  const route = all("ApiGatewayV2::Route").find(({ RouteKey }) => RouteKey === "ANY /api/v1/me/mentions");
   assert.equal(target(route.Target).IntegrationUri, "${MentionsFunction.Arn}");
   assert.equal(lambda("Mentions").ReservedConcurrentExecutions, undefined);
   assert.equal(lambda("Mentions", resources({ MaxLongPolls: "20" })).ReservedConcurrentExecutions, "20");
@@ -211,7 +211,7 @@ test("each function has its own role and log group, and no grant beyond these", 
     "dynamodb:Query on ${Table.Arn}/index/due": ["Mcp", "Web", "Worker"],
     "s3:GetObject,s3:PutObject on ${Bucket.Arn}/values/*": allBut("Wake"),
     "dynamodb:Scan on ${Table.Arn}": ["Worker"],
-    "s3:ListBucket on ${Bucket.Arn}": ["Worker"],
+    "s3:ListBucket on ${Bucket.Arn}": allBut("Wake"),
     "s3:DeleteObject on ${Bucket.Arn}/values/*": ["Worker"],
     "bedrock:InvokeModelWithResponseStream on foundation-model/*,inference-profile/*,application-inference-profile/*": [
       "Chat",

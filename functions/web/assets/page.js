@@ -53,7 +53,12 @@ export class Refusal extends Error {
 export async function post(path, body, headers) {
   const options = {
     method: "POST",
-    headers: { "x-csrf-token": csrf, ...headers },
+    // With its own type, API Gateway would take a file such as a CSV for UTF-8.
+    headers: {
+      "x-csrf-token": csrf,
+      "content-type": body instanceof Blob ? "application/octet-stream" : "application/json",
+      ...headers,
+    },
     body: body instanceof Blob ? body : JSON.stringify(body),
   };
   const [response, answer] = await fetch(path, options)

@@ -1,5 +1,6 @@
 //! Running on Lambda: the context from the function's environment, and the loop that serves a router.
 
+mod arrival;
 mod doorbell;
 mod queue;
 mod table;
@@ -16,13 +17,7 @@ use aws_sdk_dynamodb::config::{
 use aws_smithy_async::rt::sleep::TokioSleep;
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use aws_types::SdkConfig;
-use axum::{
-    Router,
-    extract::Request,
-    middleware::{self, Next},
-    response::Response,
-};
-use lambda_http::RequestExt;
+use axum::{Router, middleware};
 use object_store::{ObjectStore, aws::AmazonS3Builder};
 
 pub use doorbell::{Gateway, GatewayDoorbell};
@@ -31,7 +26,6 @@ pub use table::DynamoTable;
 
 use crate::{
     Context, Ctx, Error, http,
-    operation::Api,
     secrets::Signer,
     settings::{Settings, Variables},
     store::Store,
@@ -53,7 +47,7 @@ impl Function {
         let sdk = sdk_config(&variables)?;
         let secret = variables.require("TRAMA_SECRET")?;
         ensure!(Signer::is_sound(&secret), "each key in TRAMA_SECRET must have at least 32 characters");
-        let store = store(&variables, &sdk, variables.require("TRAMA_TABLE")?, variables.require("TRAMA_BUCKET")?);
+        let store = store(&variables, &sdk, variables.require("TRAMA_TABLE")?, variables.require("TRAMA_BUCKET")?)?;
         let gateway = Arc::new(Gateway::new(&sdk, variables.require("TRAMA_WAKE_ENDPOINT")?));
         let clock = Arc::new(Time::system);
         let ctx = Arc::new(Context {
@@ -81,21 +75,13 @@ impl Function {
 
     /// The same, for a router that has been through [`http::finish`].
     pub async fn serve_finished(self, router: Router) -> anyhow::Result<()> {
-        let router = router.layer(middleware::from_fn(refuse_cut_paths));
+        let router = router.layer(middleware::from_fn(arrival::refuse_the_damaged));
         let served = match self.variables.chooses("TRAMA_RESPONSE_MODE", "stream", "buffered")? {
             true => lambda_http::run_with_streaming_response(router).await,
             false => lambda_http::run(router).await,
         };
         served.map_err(anyhow::Error::from_boxed)
     }
-}
-
-/// An HTTP API decodes the path, so an encoded `?` or `#` would end it early, and it would name something else.
-async fn refuse_cut_paths(request: Request, next: Next) -> Response {
-    if request.raw_http_path().contains(['?', '#']) {
-        return http::response::failure(Api::Workspace, Error::invalid("On AWS, a name in a path cannot hold ? or #"));
-    }
-    next.run(request).await
 }
 
 /// The region and the credentials. Lambda puts the role's in the environment, so the SDK's search is not needed.
@@ -128,20 +114,30 @@ fn sdk_config(variables: &Variables) -> anyhow::Result<SdkConfig> {
 /// A deployment's store, for a command that its operator runs with credentials in the environment.
 pub fn operators_store(variables: &Variables, table: String, bucket: String) -> anyhow::Result<Store> {
     let advice = "set AWS_REGION, and run `eval \"$(aws configure export-credentials --format env)\"`";
-    Ok(store(variables, &sdk_config(variables).context(advice)?, table, bucket))
+    store(variables, &sdk_config(variables).context(advice)?, table, bucket)
 }
 
 /// Few requests need the bucket, so its client is built by the first that does.
-fn store(variables: &Variables, sdk: &SdkConfig, table: String, bucket: String) -> Store {
-    let is_plain = variables.get("AWS_ENDPOINT_URL").is_some_and(|url| url.starts_with("http://"));
-    let builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_allow_http(is_plain);
+fn store(variables: &Variables, sdk: &SdkConfig, table: String, bucket: String) -> anyhow::Result<Store> {
+    // Given no keys, the client would ask the instance metadata service, whatever AWS_EC2_METADATA_DISABLED says.
+    let mut builder = AmazonS3Builder::new()
+        .with_bucket_name(bucket)
+        .with_region(variables.require("AWS_REGION")?)
+        .with_access_key_id(variables.require("AWS_ACCESS_KEY_ID")?)
+        .with_secret_access_key(variables.require("AWS_SECRET_ACCESS_KEY")?);
+    if let Some(token) = variables.get("AWS_SESSION_TOKEN") {
+        builder = builder.with_token(token);
+    }
+    if let Some(url) = variables.get("AWS_ENDPOINT_URL") {
+        builder = builder.with_allow_http(url.starts_with("http://")).with_endpoint(url);
+    }
     let built = OnceLock::<Arc<dyn ObjectStore>>::new();
-    Store::new(Arc::new(DynamoTable::new(sdk, table)), move || match built.get() {
+    Ok(Store::new(Arc::new(DynamoTable::new(sdk, table)), move || match built.get() {
         Some(bucket) => Ok(bucket.clone()),
         None => builder
             .clone()
             .build()
             .map(|bucket| built.get_or_init(|| Arc::new(bucket)).clone())
             .map_err(Error::internal),
-    })
+    }))
 }
