@@ -21,7 +21,7 @@ pub enum Kind {
     /// Another writer got there first. Read again and retry: see [`crate::store::retry`].
     Contended,
     RateLimited,
-    /// A model provider failed.
+    /// An outside service failed.
     Upstream,
     Unavailable,
     Internal,
@@ -165,6 +165,11 @@ impl Error {
     /// Whether the same request could succeed later.
     pub fn is_transient(&self) -> bool {
         self.kind.wire().status >= 429
+    }
+
+    /// Trama's own trouble and no outside service's, which is worth another attempt at the job.
+    pub fn is_ours(&self) -> bool {
+        self.is_transient() && self.kind != Kind::Upstream
     }
 
     /// Logs the cause, which the caller never sees.

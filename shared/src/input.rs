@@ -89,6 +89,12 @@ macro_rules! string_like {
             }
         }
 
+        impl<const MAX: usize> std::fmt::Display for $name<MAX> {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+
         impl<const MAX: usize> From<$name<MAX>> for String {
             fn from(text: $name<MAX>) -> String {
                 text.0
@@ -226,6 +232,14 @@ impl<const DEFAULT: usize, const MAX: usize> Limit<DEFAULT, MAX> {
     pub fn get(self) -> usize {
         self.0.map_or(DEFAULT, |asked| asked.0.clamp(1, MAX as u64) as usize)
     }
+
+    pub fn ascending(self, cursor: Option<ListCursor>) -> Range {
+        Range { beyond: cursor.map(Into::into), descending: false, limit: self.get() }
+    }
+
+    pub fn descending(self, cursor: Option<ListCursor>) -> Range {
+        Range { descending: true, ..self.ascending(cursor) }
+    }
 }
 
 impl<const DEFAULT: usize, const MAX: usize> JsonSchema for Limit<DEFAULT, MAX> {
@@ -257,7 +271,7 @@ pub type ListCursor = Line<200>;
 
 impl Paging {
     pub fn range(self) -> Range {
-        Range { beyond: self.cursor.map(Into::into), descending: false, limit: self.limit.get() }
+        self.limit.ascending(self.cursor)
     }
 }
 

@@ -17,11 +17,13 @@ pub mod operation;
 pub mod outbound;
 pub mod principal;
 pub mod records;
+pub mod redaction;
 pub mod search;
 pub mod secrets;
 pub mod settings;
 pub mod store;
 pub mod telemetry;
+pub mod throttle;
 pub mod time;
 
 mod commit;

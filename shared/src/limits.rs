@@ -4,12 +4,9 @@
 //! spends that from memory, so most requests add no store call. The price is that calls leased by an instance
 //! that then sits idle count as used.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
+use parking_lot::{Mutex, MutexGuard};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -82,7 +79,7 @@ struct Held {
 impl Leases {
     /// Those of the current minute.
     fn current(&self, now: Time) -> MutexGuard<'_, Held> {
-        let mut held = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut held = self.0.lock();
         if held.minute != minute(now) {
             *held = Held { minute: minute(now), leases: HashMap::new() };
         }
@@ -133,11 +130,7 @@ pub async fn admit(ctx: &Context, who: &Bearer, class: RateClass) -> Result<()> 
                 return Ok(is_allowed);
             }
             let key = Use::of(&who.proof);
-            let found = if is_first {
-                who.read(ctx, [key.address.clone()]).await?.get(key)?
-            } else {
-                ctx.store.get(key).await?
-            };
+            let found = if is_first { who.get(ctx, key).await? } else { ctx.store.get(key).await? };
             let granted = lease_block(ctx, who, class, found).await?;
             let add = |lease: &mut Lease| {
                 (lease.left, lease.is_last) = (lease.left.saturating_add(granted), granted == 0);
@@ -172,48 +165,7 @@ async fn lease_block(ctx: &Context, who: &Bearer, class: RateClass, found: Optio
     Ok(granted)
 }
 
-fn too_many(message: String, now: Time, until: Time) -> Error {
+pub(crate) fn too_many(message: String, now: Time, until: Time) -> Error {
     let seconds = (until.millis() - now.millis()).unsigned_abs().div_ceil(1000).max(1);
     Error::new(Kind::RateLimited, format!("{message}; try again in {seconds} s")).retry_after(seconds)
-}
-
-/// An exact count of attempts at something that needs no credential, such as guessing a password.
-pub struct Throttle {
-    /// Names the attempts in the refusal, and in the table.
-    pub what: &'static str,
-    pub limit: u32,
-    pub window: Duration,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Attempts {
-    count: u32,
-    until: Time,
-}
-
-impl Throttle {
-    fn key(&self, ctx: &Context, subject: &str) -> Key<Attempts> {
-        Key::alone(format!("throttle#{}", ctx.signer.fingerprint(&(self.what, subject)).as_str()))
-    }
-
-    /// Counts the attempt before it is made, so that attempts made at once cannot slip past the limit.
-    pub async fn count(&self, ctx: &Context, subject: &str) -> Result<()> {
-        let attempt = || async {
-            let (found, now) = (ctx.store.get(self.key(ctx, subject)).await?, ctx.now());
-            let (count, until) = found
-                .as_ref()
-                .filter(|found| now < found.until)
-                .map_or((0, now + self.window), |found| (found.count, found.until));
-            if count >= self.limit {
-                return Err(too_many(format!("Too many {}", self.what), now, until));
-            }
-            let write = Write::save(self.key(ctx, subject), found.as_ref(), &Attempts { count: count + 1, until });
-            ctx.store.commit(vec![write.expiring(until)]).await
-        };
-        if ctx.settings.rate_limits { retry(attempt).await } else { Ok(()) }
-    }
-
-    pub fn forgive(&self, ctx: &Context, subject: &str) -> Write {
-        Write::discard(self.key(ctx, subject))
-    }
 }

@@ -16,9 +16,9 @@ pub struct Mail {
 }
 
 impl Mail {
-    /// Readers decode whatever looks like an encoded word of RFC 2047, so a subject that holds one is itself encoded.
+    /// SES wants ASCII. Readers decode whatever looks like an encoded word of RFC 2047, so that is itself encoded too.
     pub fn subject_header(&self) -> String {
-        if !self.subject.contains("=?") {
+        if self.subject.is_ascii() && !self.subject.contains("=?") {
             return self.subject.clone();
         }
         // Eleven characters always fit in one word.

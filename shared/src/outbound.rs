@@ -9,7 +9,7 @@ use std::{
 
 use ipnet::IpNet;
 use reqwest::{
-    Client, ClientBuilder, Response, Url,
+    Client, ClientBuilder, Response, StatusCode, Url,
     dns::{Addrs, Name, Resolve, Resolving},
     redirect,
 };
@@ -156,4 +156,9 @@ pub async fn bytes_of(mut response: Response, max_bytes: usize) -> Result<Vec<u8
         }
     }
     Ok(body)
+}
+
+/// Whether the same request may get another answer later.
+pub fn may_pass(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 409 | 429 | 500..)
 }

@@ -1,6 +1,4 @@
-//! Making, signing, hashing and hiding secrets.
-
-use std::{borrow::Cow, sync::LazyLock};
+//! Making, signing, hashing and sealing secrets.
 
 use aws_lc_rs::{
     aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey},
@@ -8,7 +6,6 @@ use aws_lc_rs::{
 };
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
-use regex_lite::Regex;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -58,53 +55,6 @@ pub fn spelled_ids<const N: usize>(prefix: &str, token: &str) -> Option<[Uuid; N
     let (ids, rest) = bytes.get(SECRET_BYTES..)?.as_chunks();
     let ids: [[u8; 16]; N] = ids.try_into().ok().filter(|_| rest.is_empty())?;
     Some(ids.map(Uuid::from_bytes))
-}
-
-pub const REDACTED: &str = "[redacted]";
-
-/// Replaces Trama's own tokens, JWTs and the usual provider keys in `text`.
-pub fn redact(text: &str) -> Cow<'_, str> {
-    const STARTS: [&str; 9] = ["whk_", "hpt_", "mgo_", "mct_", "mcr_", "oa_", "inv_", "sk-", "eyJ"];
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        // `sk-` ends many words, so it must begin one; in JSON text that may be after an escape.
-        Regex::new(
-            r"(?:whk_|hpt_|mgo_|mct_|mcr_|oa_|inv_)[\w-]{70,}|(\b|\\[nrt])sk-[\w-]*[A-Za-z0-9]{20}[\w-]*|eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+",
-        )
-        .expect("a valid pattern")
-    });
-    if STARTS.iter().any(|start| text.contains(start)) {
-        TOKEN.replace_all(text, format!("${{1}}{REDACTED}"))
-    } else {
-        text.into()
-    }
-}
-
-/// Replaces these very secrets in `text`, also where they are in JSON, or in JSON within JSON. One that is very short is
-/// left, since taking it out of every text would show what it is.
-pub fn without<'a>(text: &str, secrets: impl IntoIterator<Item = &'a SecretString>) -> String {
-    let escaped = |text: &String| Some(to_json(text)).map(|quoted| quoted[1..quoted.len() - 1].to_owned());
-    let secrets =
-        secrets.into_iter().map(|secret| secret.expose_secret().trim().to_owned()).filter(|secret| secret.len() >= 6);
-    let mut forms = Vec::from_iter(secrets.flat_map(|secret| std::iter::successors(Some(secret), escaped).take(3)));
-    // The longest first, in case one holds another.
-    forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
-    forms.iter().fold(text.into(), |text, form| text.replace(form, REDACTED))
-}
-
-pub fn redact_json(value: Value) -> Value {
-    map_text(value, &|text| redact(text).into())
-}
-
-/// Changes each string and each key.
-pub fn map_text(value: Value, change: &impl Fn(&str) -> String) -> Value {
-    match value {
-        Value::String(text) => change(&text).into(),
-        Value::Array(items) => items.into_iter().map(|item| map_text(item, change)).collect(),
-        Value::Object(fields) => {
-            fields.into_iter().map(|(name, value)| (change(&name), map_text(value, change))).collect()
-        }
-        other => other,
-    }
 }
 
 /// The claims of one kind of JWT. Each kind has its own key, so none passes for another.

@@ -38,6 +38,15 @@ impl Connection {
         self.send(Request::get(path).header("cookie", cookie).header("accept-encoding", "gzip"), String::new()).await
     }
 
+    /// Whatever its status.
+    pub async fn request(&mut self, request: &trama_tests::Request) -> (u16, Bytes) {
+        let head = Request::builder().method(&*request.method).uri(&request.path).header("host", "localhost");
+        let head = request.headers.iter().fold(head, |head, (name, value)| head.header(*name, value));
+        self.sender.ready().await.unwrap();
+        let response = self.sender.send_request(head.body(request.body.clone().into()).unwrap()).await.unwrap();
+        (response.status().as_u16(), response.into_body().collect().await.unwrap().to_bytes())
+    }
+
     /// How long the first piece of a chat's answer took.
     pub async fn first_token(&mut self, question: &Value) -> Duration {
         let (began, mut first) = (Instant::now(), None);

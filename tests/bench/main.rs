@@ -3,6 +3,8 @@
 //! `cargo bench --bench targets -- [--seconds N] [--prefill MESSAGES] [WORD]` runs the rows whose names hold WORD.
 
 mod coding;
+mod cost;
+mod everything;
 mod http;
 mod load;
 mod rows;
@@ -14,6 +16,10 @@ use clap::Parser;
 use futures::future::join_all;
 use tempfile::TempDir;
 use trama_tests::{GitHub, OWNER_EMAIL, PASSWORD, Process, model::Model};
+
+/// As in the server, for the rows that have one in this process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_trama");
 
@@ -28,6 +34,12 @@ struct Options {
     /// Compare with a workspace of this many messages, and runs, tasks, rooms and docs in proportion
     #[arg(long)]
     prefill: Option<u64>,
+    /// Time every operation, page and command instead, in a small workspace and in one of `--prefill` messages
+    #[arg(long, requires = "prefill")]
+    everything: bool,
+    /// Work out a month's cost on AWS instead
+    #[arg(long)]
+    cost: bool,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -82,7 +94,15 @@ impl Deployment {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let (options, github, mut all) = (Options::parse(), GitHub::start(coding::REPOSITORY).await, Vec::new());
+    match Options::parse() {
+        Options { cost: true, .. } => cost::run().await,
+        Options { everything: true, prefill: Some(messages), only, .. } => everything::run(&only, messages).await,
+        options => targets(options).await,
+    }
+}
+
+async fn targets(options: Options) {
+    let (github, mut all) = (GitHub::start(coding::REPOSITORY).await, Vec::new());
     for messages in [0].into_iter().chain(options.prefill) {
         all.push(Deployment::with(messages, &github).await);
     }

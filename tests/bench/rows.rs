@@ -51,10 +51,15 @@ impl Team {
     }
 
     pub async fn prefill(&self, server: &Process, model: &Model, messages: u64) {
-        workspace::prefill(server, &self.tokens, self.first_room(), messages).await;
-        script_five_steps(model);
-        drive(&server.url, &self.tokens, |n| n < messages / 10, async |seat, _| five_step_run(seat).await).await;
+        prefill(&server.url, model, &self.tokens, self.first_room(), messages).await;
     }
+}
+
+pub async fn prefill(url: &str, model: &Model, tokens: &[String], busy_room: &str, messages: u64) {
+    workspace::prefill(url, tokens, busy_room, messages).await;
+    script_five_steps(model);
+    drive(url, tokens, |n| n < (messages / 10).max(200), async |seat, _| five_step_run(seat).await).await;
+    model.forget_prompts();
 }
 
 pub async fn run(bench: &Bench<'_>, team: &Team) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use trama_tests::{Process, text};
+use trama_tests::text;
 
 use crate::{
     http::{Connection, parse},
@@ -34,8 +34,8 @@ async fn act(connection: &mut Connection, action: &str, input: Value) -> Value {
 
 /// Stores `messages`, half of them in `busy_room`, with a twentieth as many tasks and a two-hundredth as many rooms
 /// and docs; and enough of each for a full page at least.
-pub async fn prefill(server: &Process, tokens: &[String], busy_room: &str, messages: u64) {
-    let (mut connection, mut rooms) = (Connection::open(&server.url, &tokens[0]).await, Vec::new());
+pub async fn prefill(url: &str, tokens: &[String], busy_room: &str, messages: u64) {
+    let (mut connection, mut rooms) = (Connection::open(url, &tokens[0]).await, Vec::new());
     for n in 0..(messages / 200).max(25) {
         rooms.push(text(
             &act(&mut connection, "create_channel", json!({"name": format!("topic {n}")})).await["channelId"],
@@ -51,7 +51,7 @@ pub async fn prefill(server: &Process, tokens: &[String], busy_room: &str, messa
             .await;
         None
     };
-    drive(&server.url, tokens, |n| n < messages, post).await;
+    drive(url, tokens, |n| n < messages, post).await;
     // Counting takes time for each unread message, so the rooms that are counted are left with five each.
     let listed = parse(&connection.get("/api/v1/channels?limit=20").await)["channels"].take();
     for room in listed.as_array().unwrap().iter().map(|room| &room["id"]) {
@@ -67,7 +67,7 @@ pub async fn prefill(server: &Process, tokens: &[String], busy_room: &str, messa
         act(&mut seat.connection, "create_task", task).await;
         None
     };
-    drive(&server.url, &tokens[..2], |n| n < tasks, file).await;
+    drive(url, &tokens[..2], |n| n < tasks, file).await;
     // How many notes wait to be filed is a matter of chance at any size. A long doc has them all filed.
     act(&mut connection, "create_doc", json!({"title": "Last", "body": sentence(3000)})).await;
     tokio::time::sleep(Duration::from_secs(2)).await;

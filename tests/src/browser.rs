@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{App, Client, PASSWORD, Reply, text};
+use crate::{App, Client, PASSWORD, Reply, Request, text};
 
 pub struct Browser {
     pub client: Client,
@@ -34,6 +34,14 @@ impl Browser {
 
     pub async fn page(&self, path: &str) -> String {
         text(&self.get(path).await.ok())
+    }
+
+    /// For a page, or with a `region` for that part of it.
+    pub fn request(&self, path: &str, region: Option<&str>) -> Request {
+        let mut headers = self.client.headers.clone();
+        headers.extend(region.map(|region| ("x-region", region.into())));
+        headers.push(("accept-encoding", "gzip".into()));
+        Request { method: "GET".into(), path: format!("{}{path}", self.base), headers, body: Vec::new() }
     }
 
     pub async fn csrf_token(&self) -> String {

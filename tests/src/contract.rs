@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::Reply;
 
-static DOCUMENT: LazyLock<Value> = LazyLock::new(|| trama_mcp::openapi(&trama_mcp::catalogue(), "http://localhost"));
+static DOCUMENT: LazyLock<Value> = LazyLock::new(|| trama_mcp::openapi(trama_mcp::catalogue(), "http://localhost"));
 static VALIDATORS: LazyLock<Mutex<HashMap<String, Arc<Validator>>>> = LazyLock::new(Default::default);
 
 pub fn check(method: &str, path: &str, reply: &Reply) {

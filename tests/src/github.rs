@@ -29,6 +29,7 @@ pub struct GitHub {
     pub pulls: Arc<Mutex<Vec<Value>>>,
     /// The size of each pack that it has sent.
     pub packs: Arc<Mutex<Vec<usize>>>,
+    advertised: Arc<Mutex<Vec<String>>>,
     folder: Arc<TempDir>,
 }
 
@@ -40,9 +41,10 @@ impl GitHub {
     pub async fn start(script: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (url, folder) = (format!("http://{}", listener.local_addr().unwrap()), TempDir::new().unwrap().into());
-        let github = Self { url, pulls: Arc::default(), packs: Arc::default(), folder };
+        let github = Self { url, pulls: Arc::default(), packs: Arc::default(), advertised: Arc::default(), folder };
         github.sh(&format!("git init -q -b main; {script}\ngit add -A; git commit -qm First"));
         let router = Router::new()
+            .route("/acme/shop.git/info/refs", get(advertise))
             .route("/acme/shop.git/{service}", post(serve_git))
             .route("/repos/acme/shop/pulls", get(list_pulls).post(open_pull))
             .layer(middleware::from_fn(check_token))
@@ -82,6 +84,12 @@ async fn check_token(request: Request, next: Next) -> impl IntoResponse {
     }
 }
 
+async fn advertise(State(github): State<GitHub>, RawQuery(query): RawQuery) -> String {
+    let service = query.unwrap().replace("service=", "");
+    github.advertised.lock().push(service.clone());
+    github.sh(&format!("GIT_PROTOCOL=version=2 git {} --advertise-refs .", service.trim_start_matches("git-")))
+}
+
 async fn serve_git(
     State(github): State<GitHub>,
     Path(service): Path<String>,
@@ -89,6 +97,7 @@ async fn serve_git(
     body: Bytes,
 ) -> Vec<u8> {
     assert_eq!(headers["content-type"], format!("application/x-{service}-request"));
+    assert!(github.advertised.lock().contains(&service));
     let mut git = github.command("git");
     git.args([service.trim_start_matches("git-"), "--stateless-rpc", "."]);
     git.env("GIT_PROTOCOL", headers["git-protocol"].to_str().unwrap());

@@ -150,8 +150,8 @@ impl Instance {
         *self.queue.delivery.lock() = delivery;
     }
 
-    pub fn pass_nudges(&self) {
-        self.queue.passes_nudges.store(true, Ordering::SeqCst);
+    pub fn pass_nudges(&self, passes: bool) {
+        self.queue.passes_nudges.store(passes, Ordering::SeqCst);
     }
 
     /// Does the chore that moves a workspace's notes into its search index.

@@ -50,6 +50,8 @@ async fn answer(State(server): State<McpServer>, headers: HeaderMap, Json(reques
         "tools/list" => ("result", json!({"tools": *server.tools.lock()})),
         "prompts/list" => ("result", json!({"prompts": [{"name": "p"}]})),
         "resources/list" => ("result", json!({"resources": [{"name": "r", "uri": "a://b"}]})),
+        "prompts/get" => ("result", json!({"messages": []})),
+        "resources/read" => ("result", json!({"contents": [{"uri": "a://b", "text": "r"}]})),
         "tools/call" => {
             let params = &request["params"];
             server.calls.lock().push(json!([params["name"], params["arguments"]]));

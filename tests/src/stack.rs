@@ -1,4 +1,4 @@
-//! The suite's other host: the Lambda binaries on an emulator, as `tests/stack/suite.test.mjs` deploys them.
+//! The suite's other host: the Lambda binaries on an emulator, as `tests/stack/suite/lambdas.test.mjs` deploys them.
 
 use std::{cell::Cell, collections::HashMap, ops::Deref, sync::LazyLock};
 

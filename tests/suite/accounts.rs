@@ -175,3 +175,15 @@ async fn logout_ends_one_sign_in_and_no_other() {
     second.get("me").await.refused(401, "unauthorized");
     app.owner.get("me").await.ok();
 }
+
+#[tokio::test]
+async fn an_address_is_kept_in_the_form_that_mail_servers_take() {
+    let app = App::with(&[("TRAMA_REGISTRATION", "open")]).await;
+    let register = async |email| {
+        app.anonymous.post("auth/register", json!({"email": email, "username": "ana", "password": PASSWORD})).await
+    };
+    assert!(register("añá@example.com").await.refused(400, "VALIDATION_ERROR").contains("ASCII"));
+    register("ana@Bücher.example").await.ok();
+    let ana = app.anonymous.log_in("ana@bücher.example").await;
+    assert_eq!(ana.get("auth/me").await.ok()["email"], "ana@xn--bcher-kva.example");
+}

@@ -186,3 +186,13 @@ async fn a_commands_events_reach_the_ledger_and_its_failures_the_thread() {
         json!(["Hi", "model.call.completed", {"content": "Hi"}])
     );
 }
+
+#[tokio::test]
+async fn a_field_that_a_route_takes_as_a_header_is_sent_as_one() {
+    let app = App::start().await;
+    let (machine, token) = (Machine(TempDir::new().unwrap()), app.owner.connect("admin").await.token.unwrap());
+    let fields = ["--url", &app.url, "--token", &token, "id=p", "version=1", "name=n", "role=system", "template=t"];
+    machine.run(&[&["call", "create_agent_prompt"], &fields[..]].concat()).await;
+    let replaced = machine.json(&[&["call", "replace_agent_prompt", "ifMatch=1"], &fields[..]].concat()).await;
+    assert_eq!(replaced["revision"], 2);
+}

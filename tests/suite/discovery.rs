@@ -128,3 +128,23 @@ async fn a_deprecated_operation_announces_it_in_headers_and_in_openapi() {
     );
     assert_eq!(trama_mcp::openapi(&old, "")["paths"]["/old"]["get"]["deprecated"], true);
 }
+
+#[tokio::test]
+async fn each_link_in_the_served_manual_leads_to_a_page_and_its_heading() {
+    let setup = Setup::with(&[]).await;
+    let page = async |path: &str| setup.anonymous.get(path).await.ok().as_str().unwrap_or_default().to_owned();
+    let links = |html: &str| {
+        let all = html.split("<a href=\"").skip(1).map(|rest| rest.split('"').next().unwrap().to_owned());
+        Vec::from_iter(all.filter(|link| !link.starts_with("http")))
+    };
+    let mut followed = 0;
+    for guide in links(&page("/docs").await) {
+        for link in links(&page(&guide).await) {
+            let (path, heading) = link.split_once('#').map_or((&*link, None), |(path, heading)| (path, Some(heading)));
+            let target = page(if path.is_empty() { &guide } else { path }).await;
+            assert!(heading.is_none_or(|heading| target.contains(&format!("id=\"{heading}\""))), "{guide}: {link}");
+            followed += 1;
+        }
+    }
+    assert!(followed > 50);
+}

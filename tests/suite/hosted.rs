@@ -270,3 +270,28 @@ async fn a_run_ends_when_a_guest_joins_or_its_message_is_deleted_and_its_retry_k
     assert!(!guest.get(&format!("threads/{overheard}")).await.ok().to_string().contains("zebra-nine"));
     assert_eq!(app.owner.get("tasks").await.ok()["tasks"], json!([]));
 }
+
+#[tokio::test]
+async fn only_an_admin_undoes_an_admins_choice_of_model() {
+    let app = App::start().await;
+    let ana = app.owner.invite("ana", "member").await;
+    let agent = ana.add_agent("rex").await;
+    app.owner.act("update_agent", json!({"agentId": agent, "model": "openai/cheap"})).await.ok();
+    ana.act("update_agent", json!({"agentId": agent, "model": null})).await.refused(403, "permission_required");
+}
+
+#[tokio::test]
+async fn a_seat_from_before_a_removal_brings_no_guest_into_the_room() {
+    let app = App::start().await;
+    let (ana, room) = (app.owner.invite("ana", "member").await, app.owner.add_room("plans", "private").await);
+    let (id, agent) = (ana.id().await, app.owner.add_agent("rex").await);
+    for member in [&id, &agent] {
+        app.owner.seat(&room, member).await;
+    }
+    app.owner.act("remove_member", json!({"userId": id})).await.ok();
+    let invitation = app.owner.act("create_invitation", json!({"role": "guest"})).await.ok();
+    let ana = app.anonymous.log_in("ana@example.com").await;
+    ana.act("accept_invitation", json!({"token": invitation["token"]})).await.ok();
+    app.owner.answer_to(&app.owner.say(&room, "@rex hi").await).await;
+    assert!(app.model.last_prompt().0["tools"].to_string().contains("list_docs"));
+}

@@ -73,3 +73,26 @@ async fn signed_deliveries_keep_a_link_current_in_any_order_and_fire_an_automati
     assert_eq!(app.model.prompts().len(), 1);
     assert!(app.model.last_prompt().question().contains("Faster"));
 }
+
+#[tokio::test]
+async fn a_move_is_explained_and_a_rate_limit_is_waited_out() {
+    let github = Site::start(|path| {
+        Some(match path {
+            "/repos/acme/old" => (StatusCode::MOVED_PERMANENTLY, [("location", "/repositories/1")]).into_response(),
+            _ => (StatusCode::FORBIDDEN, [("retry-after", "600")]).into_response(),
+        })
+    })
+    .await;
+    let app = App::with(&[("GITHUB_API_URL", &github.url)]).await;
+    app.owner.act("connect_github", json!({})).await.ok();
+    for (repo, cause) in [("acme/old", "link its new name"), ("acme/busy", "limiting")] {
+        app.owner.make("link_repo", json!({"channelId": app.room, "repoFullName": repo})).await;
+        let links = app.owner.get(&format!("channels/{}/links", app.room)).await.ok();
+        assert!(links.to_string().contains(cause), "{links}");
+    }
+    for (seconds, visits) in [(500, 1), (101, 2)] {
+        app.clock.advance(Duration::from_secs(seconds));
+        live(&app).await;
+        assert_eq!(github.visits.lock().iter().filter(|path| path.ends_with("busy")).count(), visits);
+    }
+}

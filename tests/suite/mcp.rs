@@ -230,3 +230,22 @@ async fn members_see_whether_an_external_agent_is_online() {
     app.clock.advance(std::time::Duration::from_secs(181));
     assert_eq!(is_online().await, false);
 }
+
+#[tokio::test]
+async fn a_rate_limit_is_a_429_either_way_and_a_large_output_is_sent_once() {
+    let app = App::with(&[trama_tests::Setup::RATE_LIMITED]).await;
+    let doc = app.owner.make("create_doc", json!({"title": "Long", "body": "word ".repeat(250_000)})).await;
+    app.clock.freeze();
+    let call = json!({"name": "set_workspace_budget", "arguments": {"monthlyCredits": 5}});
+    for _ in 0..120 {
+        app.owner.rpc("tools/call", call.clone()).await.ok();
+    }
+    for client in [app.owner.clone(), app.owner.with_header("origin", &app.url)] {
+        client.rpc("tools/call", call.clone()).await.refused(429, "rate_limited");
+        let result = client.rpc("tools/call", json!({"name": "get_doc", "arguments": {"docId": doc}})).await.ok();
+        assert!(
+            result["result"]["structuredContent"].is_null()
+                && text(&result["result"]["content"][0]["text"]).len() > 1 << 20
+        );
+    }
+}

@@ -50,3 +50,17 @@ async fn a_url_that_fails_is_tried_again_and_then_said_in_the_thread() {
     assert!(text(&answer["body"]).contains("502"));
     assert_eq!(site.visits.lock().len(), 5);
 }
+
+#[tokio::test]
+async fn a_remote_agent_cannot_delete_its_card_and_its_secret_reaches_no_model() {
+    let site = Site::start(|_| Some(().into_response())).await;
+    let app = App::with(&[("TRAMA_PRIVATE_HOSTS", "127.0.0.1")]).await;
+    let (id, agent) = app.owner.connect_agent("rex", None).await;
+    let secret =
+        text(&app.owner.act("update_agent", json!({"agentId": id, "url": site.url})).await.ok()["dispatchSecret"]);
+    let card = app.owner.card(&app.owner.say(&app.room, "@rex hi").await, "progress").await;
+    let refusal = agent.tool("delete_message", json!({"messageId": card["id"]})).await;
+    assert_eq!(refusal["error"]["message"], "A run's card cannot be deleted");
+    app.owner.answer_to(&app.owner.say(&app.room, &format!("@scout is {secret} right?")).await).await;
+    assert!(!app.model.last_prompt().0.to_string().contains(&secret));
+}

@@ -101,7 +101,7 @@ async fn a_snippet_is_one_line_from_around_the_match() {
 #[tokio::test]
 async fn paging_gives_each_match_once_while_the_index_grows_and_says_nothing_of_hidden_ones() {
     let app = App::start().await;
-    app.server.pass_nudges();
+    app.server.pass_nudges(true);
     let (ana, hidden) = (app.owner.invite("ana", "member").await, app.owner.add_room("hidden", "private").await);
     let mut expected = Vec::new();
     for n in 0..400 {
@@ -133,7 +133,7 @@ async fn paging_gives_each_match_once_while_the_index_grows_and_says_nothing_of_
 async fn a_crash_at_any_write_of_a_filing_loses_nothing_and_leaves_nothing_behind() {
     let app = App::start().await;
     let (workspace, mut posted, quiet) = (app.owner.workspace().await, 0, app.add_server(0));
-    app.server.pass_nudges();
+    app.server.pass_nudges(true);
     for nth in 1.. {
         for _ in 0..3 {
             posted += 1;

@@ -238,3 +238,14 @@ async fn prompts_have_versions_and_revisions_and_are_filled_from_the_runs_input(
     app.owner.send("DELETE", "runtime/agent-prompts/guide", "").await.ok();
     run_with(&app, "hi", refs, json!({})).await.refused(404, "AGENT_PROMPT_NOT_FOUND");
 }
+
+#[tokio::test]
+async fn of_pre_releases_the_last_in_the_alphabet_is_the_newest() {
+    let app = App::start().await;
+    for version in ["2.0-beta", "2.0-rc", "2.0-alpha"] {
+        let mut workflow = trama_tests::hash_stages(1);
+        workflow["version"] = version.into();
+        app.owner.post("workflows", workflow).await.ok();
+    }
+    assert_eq!(app.owner.get("workflows/hash1").await.ok()["version"], "2.0-rc");
+}

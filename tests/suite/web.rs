@@ -158,3 +158,16 @@ async fn a_room_opens_at_a_mention_that_is_far_back_and_a_sidebar_of_many_rooms_
         json!([["general"], 0])
     );
 }
+
+#[tokio::test]
+async fn other_peoples_older_approvals_do_not_hide_ones_own() {
+    let app = App::start().await;
+    let ana = app.owner.invite("ana", "member").await;
+    app.owner.set_policy("list_channels", "required").await;
+    let stage = json!({"id": "a", "type": "tool-call", "tools": ["list_channels"]});
+    app.owner.post("workflows", json!({"name": "ask", "stages": [stage]})).await.ok();
+    for client in [&app.owner; 21].into_iter().chain([&ana]) {
+        client.post("workflows/ask/execute", json!({"context": {}})).await.ok();
+    }
+    assert!(Browser::of(&app, "ana@example.com").await.page("").await.contains("Waiting for your approval"));
+}

@@ -13,7 +13,7 @@ use axum::Router;
 use trama_shared::{Ctx, http, job::Handler, mail::Mailer, operation::Operation};
 
 pub use account::{
-    founder::{Welcome, prepare_first_owner, workspace as first_workspace},
+    founder::{Welcome, prepare_first_owner, workspace as operators_workspace},
     travellers::{Arrival, Traveller},
 };
 pub use hosting::MailEvent;
@@ -34,9 +34,8 @@ pub fn operations() -> Vec<Arc<Operation>> {
     groups.into_iter().flatten().map(Arc::new).collect()
 }
 
-pub fn job_handlers(mailer: Arc<dyn Mailer>) -> [Handler; 5] {
+pub fn job_handlers(mailer: Arc<dyn Mailer>) -> [Handler; 4] {
     [
-        account::directory::handler(),
         hosting::sending::handler(mailer.clone()),
         account::letters::handler(mailer.clone()),
         account::reminders::handler(mailer),

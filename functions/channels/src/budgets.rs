@@ -10,7 +10,7 @@ use trama_shared::{
     operation::{Change, Method, Operation, Route},
     principal::Caller,
     records::{
-        budgets::{Account, BudgetNotice, BudgetView, Credits},
+        budgets::{Account, BudgetNotice, BudgetView, Credits, NOTICE_AT_PERCENT},
         rooms::EnteredRoom,
         workspace::Member,
     },
@@ -20,7 +20,7 @@ use trama_shared::{
 use crate::{
     messages::{Draft, Voice, compose},
     once::Once,
-    rooms::{self, ARoom, ROOM_IN_INPUT, dms},
+    rooms::{ARoom, ROOM_IN_INPUT, dms},
 };
 
 pub fn operations() -> Vec<Operation> {
@@ -50,7 +50,7 @@ pub fn operations() -> Vec<Operation> {
 }
 
 async fn get_of_room(ctx: Ctx, who: Caller, input: ARoom) -> Result<BudgetView> {
-    BudgetView::load(&ctx, who.workspace.id, Account::Room(rooms::enter(&ctx, &who, input.channel_id).await?.id)).await
+    BudgetView::load(&ctx, who.workspace.id, Account::Room(who.require_room(&ctx, input.channel_id).await?.id)).await
 }
 
 async fn get_of_workspace(ctx: Ctx, who: Caller, _: Nothing) -> Result<BudgetView> {
@@ -81,7 +81,7 @@ async fn set(ctx: &Ctx, workspace: WorkspaceId, account: Account, limit: Patch<C
 }
 
 async fn set_of_room(ctx: Ctx, who: Caller, input: SetOfRoom) -> Result<Change<BudgetView>> {
-    let room = rooms::enter(&ctx, &who, input.channel_id).await?;
+    let room = who.require_room(&ctx, input.channel_id).await?;
     set(&ctx, room.workspace, Account::Room(room.id), input.monthly_credits).await
 }
 
@@ -105,7 +105,7 @@ async fn tell(ctx: &Ctx, workspace: WorkspaceId, job: JobId, admin: &Member, not
     commit.apply(ctx).await?;
     let Some(room) = EnteredRoom::load(&ctx.store, workspace, admin, dm).await? else { return Ok(()) };
     let body = format!(
-        "This workspace has spent {} of its {} credits for the month, which is over 80%. When they are gone, agents, chat and runs \
+        "This workspace has spent {} of its {} credits for the month, which is over {NOTICE_AT_PERCENT}%. When they are gone, agents, chat and runs \
         stop until the next month. An admin raises the budget with `set_workspace_budget`.",
         notice.spent, notice.limit.0,
     );

@@ -11,12 +11,13 @@ use trama_shared::{
     input::{Choice, Line, Text},
     operation::{Change, Done, Method, Operation, Route},
     principal::Caller,
-    secrets::{self, Sealed},
+    redaction::{self},
+    secrets::Sealed,
     store::{Key, Row, Write, to_json},
     time::Time,
 };
 
-use crate::rooms::{self, ARoom, ROOM_IN_INPUT};
+use crate::rooms::{ARoom, ROOM_IN_INPUT};
 
 const MAX_STORED_BYTES: usize = 200 * 1024;
 const USE_IS_NOTED_EVERY: Duration = Duration::from_secs(60);
@@ -89,11 +90,11 @@ impl Redactor {
 
     pub fn finds_a_secret_in(&self, bytes: &[u8]) -> bool {
         let text = String::from_utf8_lossy(bytes);
-        secrets::without(&text, &self.0) != text
+        redaction::without(&text, &self.0) != text
     }
 
     pub fn redact(&self, text: &str) -> String {
-        secrets::redact(&secrets::without(text, &self.0)).into()
+        redaction::redact(&redaction::without(text, &self.0)).into()
     }
 }
 
@@ -131,13 +132,13 @@ struct Listed {
 }
 
 async fn list(ctx: Ctx, who: Caller, input: ARoom) -> Result<Listed> {
-    let room = rooms::enter(&ctx, &who, input.channel_id).await?;
+    let room = who.require_room(&ctx, input.channel_id).await?;
     let all = ctx.store.get(key(room.workspace, room.id)).await?.into_iter().flat_map(|env| env.data.0.into_values());
     Ok(Listed { env: all.map(|(about, _)| about).collect() })
 }
 
 async fn load_to_change(ctx: &Ctx, who: &Caller, room: RoomId) -> Result<(Option<Row<Env>>, Env)> {
-    let room = rooms::enter(ctx, who, room).await?;
+    let room = who.require_room(ctx, room).await?;
     who.workspace.features.check_zero_to_one()?;
     let found = ctx.store.get(key(room.workspace, room.id)).await?;
     let env = found.as_deref().cloned().unwrap_or_default();

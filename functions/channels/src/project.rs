@@ -16,7 +16,7 @@ use trama_shared::{
     time::Time,
 };
 
-use crate::rooms::{self, ARoom, ROOM_IN_INPUT};
+use crate::rooms::{ARoom, ROOM_IN_INPUT};
 
 pub(crate) fn operations() -> Vec<Operation> {
     let path = "/api/v1/channels/{channel_id}/workspace";
@@ -142,12 +142,12 @@ impl Status {
 }
 
 async fn get(ctx: Ctx, who: Caller, input: ARoom) -> Result<Status> {
-    let room = rooms::enter(&ctx, &who, input.channel_id).await?;
+    let room = who.require_room(&ctx, input.channel_id).await?;
     Ok(Status::of(&who, room.id, &Project::load(&ctx.store, room.workspace, room.id).await?.1))
 }
 
 async fn rebuild(ctx: Ctx, who: Caller, input: ARoom) -> Result<Change<Status>> {
-    let room = rooms::enter(&ctx, &who, input.channel_id).await?;
+    let room = who.require_room(&ctx, input.channel_id).await?;
     let (found, mut project) = Project::load(&ctx.store, room.workspace, room.id).await?;
     project.rebuilds += 1;
     let write = Write::save(Project::key(room.workspace, room.id), found.as_ref(), &project);

@@ -53,7 +53,7 @@ async fn set(ctx: Ctx, who: Caller, Set { emoji, text, expires_at }: Set) -> Res
         expires_at,
     });
     let key = Member::key(who.workspace.id, who.member.id);
-    let member = who.read(&ctx, [key.address.clone()]).await?.get(key)?.ok_or_else(|| Error::not_found("Member"))?;
+    let member = who.get(&ctx, key).await?.ok_or_else(|| Error::not_found("Member"))?;
     let commit = Commit::of([Write::replace(&member, &Member { status: status.clone(), ..member.data.clone() })]);
     Ok(Change { output: Shown { status }, commit })
 }

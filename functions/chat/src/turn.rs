@@ -13,6 +13,7 @@ use trama_runtime::{
     model::{Cache, ToolCall},
     reasoning::AskedReasoning,
     sessions::{Session, SessionName, Submission},
+    toolbox,
     usage::Usage,
 };
 use trama_shared::{
@@ -25,7 +26,8 @@ use trama_shared::{
     operation::{Form, Method, Operation},
     principal::{Caller, Principal},
     records::{credentials::Permission, workspace::AgentProfile},
-    secrets::{Fingerprint, redact},
+    redaction::redact,
+    secrets::Fingerprint,
 };
 
 /// How long a turn waits behind its session's others. CloudFront gives up on a silent response after 120 s.
@@ -33,12 +35,10 @@ const LONGEST_WAIT: Duration = Duration::from_secs(100);
 const LONG_CACHE_MILLIS: u64 = 3_600_000;
 
 pub fn operations() -> Vec<Operation> {
-    let (tools, route) =
-        (trama_runtime::toolbox(), |path| crate::route(Method::Post, path).field_code("message", "INVALID_MESSAGE"));
+    let route = |path| crate::route(Method::Post, path).field_code("message", "INVALID_MESSAGE");
     let description = "Send a message to the model and get its answer. A session's turns go one at a time.";
     vec![
-        Operation::read("chat", description, move |ctx, who, input| chat(ctx, who, input, tools.clone()))
-            .starting_a_run()
+        Operation::of_a_run("chat", description, chat)
             .route(route("/api/v1/chat").or_pending())
             .route(route("/api/v1/chat/stream").form(Form::Events))
             .not_for_guests()
@@ -138,13 +138,7 @@ async fn profile(ctx: &Ctx, who: &Principal, name: Option<&str>) -> Result<Optio
     Ok(Some((agent.id, profile.data)))
 }
 
-async fn submission(
-    ctx: &Ctx,
-    who: &Principal,
-    session: Session,
-    question: &Question,
-    tools: &Toolbox,
-) -> Result<Submission> {
+async fn submission(ctx: &Ctx, who: &Principal, session: Session, question: &Question) -> Result<Submission> {
     let (agent, profile) = profile(ctx, who, question.agent_id.as_deref()).await?.unzip();
     let AgentProfile { instructions, model, .. } = profile.unwrap_or_default();
     let model = match (model, question.provider.as_deref(), question.model.as_deref()) {
@@ -161,7 +155,7 @@ async fn submission(
     let mut submission = Submission::new(who, session, question, Task::Chat(chat.clone()));
     let spec = &mut submission.spec;
     (spec.model, spec.tools, spec.reasoning) =
-        (Some(model), tools.of(ctx, who).await?.allowed(ctx, who), question.reasoning.clone().map(|asked| asked.0));
+        (Some(model), toolbox().of(ctx, who).await?.allowed(ctx, who), question.reasoning.clone().map(|asked| asked.0));
     (spec.agent, spec.labels.agent) = (agent, agent.map(|id| id.to_string()));
     let briefing = Briefing {
         prompts: &question.prompt_refs,
@@ -174,15 +168,15 @@ async fn submission(
     Ok(submission)
 }
 
-async fn chat(ctx: Ctx, who: Caller, question: Question, tools: Toolbox) -> Result<Answer> {
+async fn chat(ctx: Ctx, who: Caller, question: Question) -> Result<Answer> {
     let (workspace, key) = (who.workspace.id, who.notes.retry_key.as_deref());
     // A repeated request must arrive at the session that its first try began.
     let new_session =
         || format!("sess_{}", key.map_or_else(ids::random, |key| ids::derived(&(who.member.id, key))).simple());
     let session = Session::of(&who, question.session_id.clone().map_or_else(new_session, Into::into));
-    let submission = submission(&ctx, &who, session, &question, &tools).await?;
+    let submission = submission(&ctx, &who, session, &question).await?;
     let audience = who.notes.deltas.clone().map(|deltas| Arc::new(Audience::new(deltas)));
-    let (id, driver) = (submission.run, engine::handler(tools, audience.clone()));
+    let (id, driver) = (submission.run, engine::handler(audience.clone()));
     let mut vigil = Vigil::start(&*ctx.doorbell, Topic::RunRest(id), LONGEST_WAIT);
     submission.submit(&ctx, Some(&driver)).await?;
 

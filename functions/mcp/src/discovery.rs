@@ -1,6 +1,6 @@
 //! Where a newcomer, person or program, finds the API.
 
-use pulldown_cmark::{Options, Parser};
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
@@ -17,7 +17,14 @@ use crate::catalogue;
 const SERVER_CARD: &str = "/api/mcp/server-card";
 
 /// Served under `/docs` by their file names, so that the links between them hold, and without `.md` as HTML.
-const GUIDES: [(&str, &str); 16] = [
+const GUIDES: [(&str, &str); 23] = [
+    ("/docs/configuration.md", include_str!("../../../docs/configuration.md")),
+    ("/docs/deploying.md", include_str!("../../../docs/deploying.md")),
+    ("/docs/operating.md", include_str!("../../../docs/operating.md")),
+    ("/docs/moving.md", include_str!("../../../docs/moving.md")),
+    ("/docs/architecture.md", include_str!("../../../docs/architecture.md")),
+    ("/docs/data-model.md", include_str!("../../../docs/data-model.md")),
+    ("/docs/performance.md", include_str!("../../../docs/performance.md")),
     ("/docs/compatibility.md", include_str!("../../../docs/compatibility.md")),
     ("/docs/sandbox.md", include_str!("../../../docs/sandbox.md")),
     ("/docs/hosting.md", include_str!("../../../docs/hosting.md")),
@@ -51,7 +58,7 @@ pub fn operations() -> Vec<Operation> {
 pub fn own_pages(url: &str) -> Vec<Page> {
     let (url, card) = (url.to_owned(), server_card(url));
     let openapi = Page::new("/openapi.json", "application/json", "The OpenAPI document.", move || {
-        crate::openapi(&catalogue(), &url).to_string()
+        crate::openapi(catalogue(), &url).to_string()
     });
     let mut pages = vec![
         openapi.also_at("/api/v1/openapi.json"),
@@ -62,9 +69,9 @@ pub fn own_pages(url: &str) -> Vec<Page> {
         card,
         Page::new("/docs", "text/html", "An index of the guides and the routes.", render_docs),
     ];
-    pages.extend(GUIDES.map(|(path, text)| Page::new(path, "text/markdown", "A guide to the API.", || text.into())));
+    pages.extend(GUIDES.map(|(path, text)| Page::new(path, "text/markdown", "A page of the manual.", || text.into())));
     pages.extend(GUIDES.map(|(path, text)| {
-        Page::new(path.trim_end_matches(".md"), "text/html", "A guide to the API.", || as_html(text))
+        Page::new(path.trim_end_matches(".md"), "text/html", "A page of the manual.", || as_html(text))
     }));
     pages
 }
@@ -162,6 +169,22 @@ fn as_html(markdown: &str) -> String {
         text.replace(&path.replace("/docs/", "("), &format!("({}", path.trim_end_matches(".md")))
     };
     let (markdown, mut page) = (GUIDES.iter().fold(markdown.into(), relink), include_str!("docs.html").to_owned());
-    pulldown_cmark::html::push_html(&mut page, Parser::new_ext(&markdown, Options::ENABLE_TABLES));
+    let mut events = Vec::from_iter(Parser::new_ext(&markdown, Options::ENABLE_TABLES));
+    for at in 0..events.len() {
+        if let [Event::Start(Tag::Heading { id, .. }), rest @ ..] = &mut events[at..] {
+            *id = Some(anchor(rest).into());
+        }
+    }
+    pulldown_cmark::html::push_html(&mut page, events.into_iter());
     page
+}
+
+/// Of the heading that these events are the inside of, as GitHub makes it, so that one link serves in both places.
+fn anchor(events: &[Event]) -> String {
+    let heading = events.iter().take_while(|event| !matches!(event, Event::End(TagEnd::Heading(_))));
+    let words = heading.filter_map(|event| match event {
+        Event::Text(text) | Event::Code(text) => Some(text.to_lowercase()),
+        _ => None,
+    });
+    String::from_iter(words).replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "").replace(' ', "-")
 }

@@ -139,7 +139,7 @@ struct Filter {
 }
 
 async fn list(_: Ctx, who: Caller, filter: Filter) -> Result<Manifest> {
-    let mut catalogue = crate::catalogue();
+    let mut catalogue = crate::catalogue().to_vec();
     catalogue.retain(|operation| match who.is_agent() {
         true => operation.policy.admits_agents,
         false => operation.policy.admits_people && !operation.is_public(),

@@ -1,7 +1,5 @@
 //! The welcome: a person's answers, and how far the workspace's set-up has got.
 
-use std::sync::{Arc, LazyLock};
-
 use futures::future::try_join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -94,10 +92,8 @@ async fn get(ctx: Ctx, who: Caller, input: AWorkspace) -> Result<Welcome> {
 
 /// Read through the operations, so that it tells the caller nothing that they could not look up.
 async fn progress(ctx: &Ctx, who: &Principal) -> Result<SetupProgress> {
-    static CATALOGUE: LazyLock<Vec<Arc<Operation>>> = LazyLock::new(crate::catalogue);
     let list = async |name: &str, input: Value, field: &str| {
-        let operation =
-            CATALOGUE.iter().find(|operation| operation.name == name).ok_or_else(|| Error::not_found("Command"))?;
+        let operation = crate::operation(name).ok_or_else(|| Error::not_found("Command"))?;
         let call = Call { proof: Some(who.proof.clone()), input: input::read(&input)?, ..Call::default() };
         let output: Value = operation.call(ctx, call).await?.data().parse().map_err(Error::internal)?;
         Ok::<_, Error>(output[field].as_array().cloned().unwrap_or_default())

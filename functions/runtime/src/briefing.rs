@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use trama_shared::{Ctx, Error, Result, ids::WorkspaceId, secrets::redact};
+use trama_shared::{Ctx, Error, Result, ids::WorkspaceId, redaction::redact};
 
 use crate::{
     engine::Spec,

@@ -6,7 +6,7 @@ use jsonschema::{PatternOptions, Validator};
 use regex::Regex;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use trama_shared::{Error, Result, input::clip, secrets::redact};
+use trama_shared::{Error, Result, input::clip, redaction::redact};
 
 pub const MAX_FILE_BYTES: usize = 512 * 1024;
 const MAX_FILLED_BYTES: usize = 2 * 1024 * 1024;

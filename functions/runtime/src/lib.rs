@@ -24,7 +24,7 @@ mod tools;
 mod views;
 mod workflows;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use trama_shared::{job::Handler, operation::Operation};
 
@@ -33,21 +33,22 @@ pub use hosted::vet_equipment;
 pub use tools::Toolbox;
 
 /// The tools that runs may be given: the workspace's operations, and the built-in ones.
-pub fn toolbox() -> Toolbox {
-    Toolbox::new(
-        [trama_channels::operations(), trama_tasks::operations(), vec![hosted::delegate_tool().into()]].concat(),
-    )
+pub fn toolbox() -> &'static Toolbox {
+    static ALL: LazyLock<Toolbox> = LazyLock::new(|| {
+        let delegate = vec![hosted::delegate_tool().into()];
+        Toolbox::new([trama_channels::operations(), trama_tasks::operations(), delegate].concat())
+    });
+    &ALL
 }
 
 pub fn operations() -> Vec<Arc<Operation>> {
-    let tools = toolbox();
     let groups = [
-        start_run::operations(&tools),
+        start_run::operations(),
         views::operations(),
-        control::operations(&tools),
-        tools::operations(&tools),
-        external::operations(&tools),
-        mcp::operations(&tools),
+        control::operations(),
+        tools::operations(),
+        external::operations(),
+        mcp::operations(),
         workflows::operations(),
         skills::operations(),
         prompts::operations(),
@@ -58,9 +59,9 @@ pub fn operations() -> Vec<Arc<Operation>> {
 
 pub fn job_handlers() -> [Handler; 6] {
     [
-        engine::handler(toolbox(), None),
+        engine::handler(None),
         engine::steer::alarm_handler(),
-        hosted::summons_handler(toolbox()),
+        hosted::summons_handler(),
         hosted::gather_handler(),
         external::dispatch::handler(),
         coding::export_handler(),

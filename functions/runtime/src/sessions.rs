@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use trama_shared::{
-    Commit, Ctx, Error, Kind, Result,
+    Commit, Ctx, Kind, Result,
     doorbell::Topic,
     ids::{self, MemberId, RunId, WorkspaceId},
     input::Line,
@@ -134,7 +134,7 @@ impl Submission {
             return Ok(None);
         };
         if spec.request != self.spec.request {
-            return Err(Error::conflict("This Idempotency-Key was already used with a different request"));
+            return Err(crate::control::key_reused());
         }
         let command = spec.session.command(store, self.workspace, spec.command).await?;
         Ok(Some(Submitted { command: command.map(|command| command.data), is_repeat: true }))

@@ -21,9 +21,9 @@ pub struct Listed<T> {
 /// The order of versions: by their numbers, with `1.0-beta` before `1.0`.
 fn rank(version: &str) -> (Vec<u64>, bool, String) {
     let (release, label) =
-        version.split_once(|c: char| c.is_alphabetic() && !"vV".contains(c)).unwrap_or((version, ""));
+        version.split_at(version.find(|c: char| c.is_alphabetic() && !"vV".contains(c)).unwrap_or(version.len()));
     let numbers = release.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
-    (numbers.collect(), release == version, label.into())
+    (numbers.collect(), label.is_empty(), label.into())
 }
 
 pub trait Shelved: Serialize + DeserializeOwned + Sized {

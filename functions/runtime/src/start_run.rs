@@ -10,13 +10,12 @@ use trama_shared::{
     input::{Line, Text},
     operation::{Method, Operation, Route},
     principal::{Caller, Principal},
-    secrets::{redact, redact_json},
+    redaction::{redact, redact_json},
     store::to_json,
     time::Time,
 };
 
 use crate::{
-    Toolbox,
     briefing::{Briefing, PromptRef, SkillRef},
     control::required_key,
     documents,
@@ -32,13 +31,11 @@ const MAX_MESSAGES: usize = 10_000;
 type Content = Text<1_000_000>;
 type Label = Line<200>;
 
-pub fn operations(tools: &Toolbox) -> Vec<Operation> {
-    let tools = tools.clone();
+pub fn operations() -> Vec<Operation> {
     let route = Route::runtime(Method::Post, "/api/v1/runtime/sessions/{sessionId}/commands/start-run");
     let description = "Queue a durable run in a session. It needs an Idempotency-Key header.";
     vec![
-        Operation::read("start_run", description, move |ctx, who, input| start(ctx, who, input, tools.clone()))
-            .starting_a_run()
+        Operation::of_a_run("start_run", description, start)
             .route(route.status(202).code(Kind::Invalid, "INVALID_SESSION_COMMAND"))
             .not_for_guests()
             .trace("run", &["sessionId", "targetRunId"]),
@@ -67,6 +64,7 @@ struct ReactRequest {
     messages: Vec<Message>,
     model_alias: Option<Label>,
     system_prompt: Option<Content>,
+    /// Accepted, and ignored.
     step_id: Option<Label>,
     agent_spec: Option<AgentSpec>,
     budget: Option<BudgetRequest>,
@@ -79,6 +77,7 @@ struct ReactRequest {
 pub struct Message {
     role: Speaker,
     content: Content,
+    /// Accepted, and ignored.
     name: Option<Label>,
 }
 
@@ -94,8 +93,10 @@ enum Speaker {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct AgentSpec {
     id: Option<Label>,
+    /// Accepted, and ignored.
     version: Option<Label>,
     name: Option<Label>,
+    /// Accepted, and ignored.
     description: Option<Content>,
     model_alias: Option<Label>,
     system_instructions: Option<Content>,
@@ -108,6 +109,7 @@ struct AgentSpec {
     /// Trama has no such policies to look up, so with any, each write needs approval.
     #[serde(default)]
     policy_refs: Vec<Value>,
+    /// Accepted, and ignored.
     memory_profile_ref: Option<Value>,
     reasoning: Option<AskedReasoning>,
 }
@@ -136,7 +138,7 @@ impl BudgetRequest {
     }
 }
 
-async fn start(ctx: Ctx, who: Caller, request: StartRun, tools: Toolbox) -> Result<CommandView> {
+async fn start(ctx: Ctx, who: Caller, request: StartRun) -> Result<CommandView> {
     required_key(&who)?;
     let session = Session::of(&who, &*request.session_id);
     let mut submission = Submission::new(&who, session.clone(), &request, Task::React(Vec::new()));
@@ -169,7 +171,7 @@ async fn start(ctx: Ctx, who: Caller, request: StartRun, tools: Toolbox) -> Resu
             Task::Process(process)
         }
         (react, _, workflow) => {
-            let turns = react.unwrap_or_default().equip(&ctx, &who, &tools, spec).await?;
+            let turns = react.unwrap_or_default().equip(&ctx, &who, spec).await?;
             domain_pack.zip(workflow).inspect(|(pack, workflow)| pack.confine(workflow, spec));
             Task::React(turns)
         }
@@ -179,7 +181,7 @@ async fn start(ctx: Ctx, who: Caller, request: StartRun, tools: Toolbox) -> Resu
 
 impl ReactRequest {
     /// Gives the spec its model, tools and limits, and returns the turns that the run begins with.
-    async fn equip(self, ctx: &Ctx, who: &Principal, toolbox: &Toolbox, spec: &mut Spec) -> Result<Vec<Turn>> {
+    async fn equip(self, ctx: &Ctx, who: &Principal, spec: &mut Spec) -> Result<Vec<Turn>> {
         let (agent, input) = (self.agent_spec.unwrap_or_default(), spec.labels.input.clone());
         let turns = match (&self.messages[..], &input) {
             ([], Some(input)) => vec![Turn::User(input.as_str().map_or_else(|| input.to_string(), Into::into))],
@@ -187,7 +189,7 @@ impl ReactRequest {
             (messages, _) => turns(messages)?,
         };
         spec.tools = BTreeSet::from_iter(agent.tool_refs.into_iter().flatten().map(String::from)).into_iter().collect();
-        toolbox.check(ctx, who, &spec.tools).await?;
+        crate::toolbox().check(ctx, who, &spec.tools).await?;
         spec.model = Some(ctx.settings.models.choose(
             &who.workspace,
             None,

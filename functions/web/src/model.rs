@@ -52,6 +52,8 @@ pub struct Member {
     #[serde(default)]
     pub hosted: bool,
     #[serde(default)]
+    pub remote: bool,
+    #[serde(default)]
     pub archived: bool,
     pub status: Option<Status>,
 }

@@ -47,6 +47,7 @@ pub async fn page(view: Arc<View>) -> Result<Page> {
         ),
         Some(query) => match results(&view, kind, query).await {
             Ok((Some(found), next)) => html! { (found) (onward(next.map(|cursor| at(kind, Some(&cursor))), "More")) },
+            Ok((None, Some(cursor))) => onward(Some(at(kind, Some(&cursor))), "Nothing yet: look further"),
             Ok(_) => empty("search", "Nothing found", "Every word has to match. Try fewer, or another tab."),
             Err(error) if error.kind == Kind::Invalid => empty("search", "That search cannot be made", &error.message),
             Err(error) => return Err(error),

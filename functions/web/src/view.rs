@@ -27,7 +27,7 @@ fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
 
 impl App {
     pub fn new(ctx: &Ctx) -> Self {
-        let operations = trama_mcp::catalogue().into_iter().map(|operation| (operation.name, operation));
+        let operations = trama_mcp::catalogue().iter().map(|operation| (operation.name, operation.clone()));
         Self { ctx: ctx.clone(), operations: Arc::new(operations.collect()) }
     }
 

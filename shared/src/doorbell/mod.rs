@@ -21,7 +21,7 @@ use crate::{
 /// The name of the broadcast event that a ping is.
 pub const EVENT: &str = "wake";
 /// It is under the two hours after which API Gateway closes a WebSocket.
-const KEY_LIFE: Duration = Duration::from_secs(100 * 60);
+pub const KEY_LIFE: Duration = Duration::from_secs(100 * 60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

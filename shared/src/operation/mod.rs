@@ -136,6 +136,22 @@ impl Operation {
         Self::new::<W, I, O>(name, description, Handler::Direct(erase(handler, |output| Ok(to_json(&output)))))
     }
 
+    /// The handler starts or steers a run, and so commits for itself, through the engine.
+    pub fn of_a_run<W, I, O, F>(
+        name: &'static str,
+        description: &'static str,
+        handler: impl Fn(Ctx, W, I) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        W: Identity,
+        I: DeserializeOwned + JsonSchema,
+        O: Serialize + JsonSchema + 'static,
+        F: Future<Output = Result<O>> + Send + 'static,
+    {
+        let policy = Policy::new(W::AUDIENCE, Effect::Run);
+        Self { effect: Effect::Run, policy, ..Self::read(name, description, handler) }
+    }
+
     /// The handler reads and returns its writes. It is called again if another writer gets in between.
     pub fn write<W, I, O, F>(
         name: &'static str,
@@ -186,11 +202,6 @@ impl Operation {
             output_schema: O::json_schema,
             handler,
         }
-    }
-
-    /// Marks a handler that commits for itself, through the run engine. It comes first in a declaration.
-    pub fn starting_a_run(self) -> Self {
-        Self { effect: Effect::Run, policy: Policy::new(self.policy.audience, Effect::Run), ..self }
     }
 
     pub fn route(mut self, route: Route) -> Self {

@@ -25,7 +25,7 @@ pub enum Audience {
     Member,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Risk {
     Read,
@@ -83,6 +83,7 @@ impl Policy {
     }
 }
 
+/// Roles and risks only ever rise, so the order of these calls cannot weaken a policy.
 impl Operation {
     fn with_policy(mut self, change: impl FnOnce(&mut Policy)) -> Self {
         change(&mut self.policy);
@@ -90,7 +91,7 @@ impl Operation {
     }
 
     pub fn role(self, role: Role) -> Self {
-        self.with_policy(|policy| policy.role = role)
+        self.with_policy(|policy| policy.role = policy.role.max(role))
     }
 
     pub fn not_for_guests(self) -> Self {
@@ -100,7 +101,7 @@ impl Operation {
     /// Needs the admin scope, whatever the role.
     pub fn admin_scope(self) -> Self {
         let risk = if self.effect == Effect::Read { Risk::Read } else { Risk::Admin };
-        self.with_policy(|policy| (policy.scope, policy.risk) = (Scope::Admin, risk))
+        self.with_policy(|policy| (policy.scope, policy.risk) = (Scope::Admin, policy.risk.max(risk)))
     }
 
     /// Needs both an admin's role and the admin scope.

@@ -11,6 +11,8 @@ use std::{
 
 pub use proof::{Proof, missing_token};
 
+use serde::de::DeserializeOwned;
+
 use crate::{
     Context, Error, Result,
     http::Deltas,
@@ -20,7 +22,7 @@ use crate::{
         rooms::EnteredRoom,
         workspace::{Member, Role, Workspace},
     },
-    store::{Address, Items, Row, to_json},
+    store::{Address, Items, Key, Row, to_json},
 };
 
 /// What a checked credential is.
@@ -123,6 +125,11 @@ impl Bearer {
         }
         Ok(Arc::new(ctx.store.get_all(addresses).await?))
     }
+
+    /// The same, for one item.
+    pub async fn get<T: DeserializeOwned>(&self, ctx: &Context, key: Key<T>) -> Result<Option<Row<T>>> {
+        self.read(ctx, [key.address.clone()]).await?.get(key)
+    }
 }
 
 /// A bearer who is a member of the workspace that the request acts in.
@@ -153,14 +160,23 @@ impl Principal {
         self.member.role >= Role::Admin && self.scope() == Scope::Admin
     }
 
+    /// `whom` names those who may without being admins.
+    pub fn require_admin_unless(&self, is_allowed: bool, whom: &str) -> Result<()> {
+        match is_allowed || self.acts_as_admin() {
+            true => Ok(()),
+            false => {
+                Err(Error::forbidden(format!("This needs {whom}, or an admin with the scope \"workspace:admin\"")))
+            }
+        }
+    }
+
     /// The workspace as it was when the caller's role was checked, so that a write to it fails if either has changed.
     pub async fn workspace_row(&self, ctx: &Context) -> Result<Row<Workspace>> {
-        let key = Workspace::key(self.workspace.id);
-        self.read(ctx, [key.address.clone()]).await?.get(key)?.ok_or_else(|| Error::not_found("Workspace"))
+        self.get(ctx, Workspace::key(self.workspace.id)).await?.ok_or_else(|| Error::not_found("Workspace"))
     }
 
     /// For what belongs to the whole workspace.
-    pub fn check_not_confined(&self) -> Result<()> {
+    pub fn check_not_shut_in(&self) -> Result<()> {
         match self.member.mandate.is_shut_in {
             true => Err(Error::forbidden("This token is bound to one room, and this reaches beyond it")),
             false => Ok(()),
@@ -170,6 +186,10 @@ impl Principal {
     pub async fn enter(&self, ctx: &Context, room: RoomId) -> Result<Option<EnteredRoom>> {
         let items = self.read(ctx, EnteredRoom::evidence(self.workspace.id, self.member.id, room)).await?;
         EnteredRoom::check(&items, self.workspace.id, &self.member, room)
+    }
+
+    pub async fn require_room(&self, ctx: &Context, room: RoomId) -> Result<EnteredRoom> {
+        self.enter(ctx, room).await?.ok_or_else(|| Error::not_found("Channel"))
     }
 
     /// Those of `rooms` that the caller is in, from one read.

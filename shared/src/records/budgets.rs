@@ -25,7 +25,7 @@ pub const CREDIT: u64 = 10_000_000;
 /// What a token of a model with no price counts for: a credit for 10,000.
 pub const UNPRICED_TOKEN: u64 = CREDIT / 10_000;
 const SHARDS: usize = 4;
-const NOTICE_AT_PERCENT: u64 = 80;
+pub const NOTICE_AT_PERCENT: u64 = 80;
 
 pub fn in_credits(amount: u64) -> f64 {
     amount as f64 / CREDIT as f64

@@ -6,6 +6,9 @@ pub mod format;
 pub mod founder;
 pub mod funds;
 pub mod handovers;
+mod member_view;
 pub mod rooms;
 pub mod runs;
 pub mod workspace;
+
+pub use member_view::MemberView;

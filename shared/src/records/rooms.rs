@@ -74,6 +74,11 @@ impl RoomName {
 }
 
 impl Seat {
+    /// A seat from before a member was removed is void, also once they have joined again.
+    pub fn is_of(&self, member: &Member) -> bool {
+        (self.member, self.tenure) == (member.id, member.tenure)
+    }
+
     pub fn of(workspace: WorkspaceId, room: RoomId) -> Partition<Seat> {
         Partition::new(format!("seats#{workspace}#{room}"))
     }
@@ -130,7 +135,7 @@ impl Room {
         if member.is_archived || member.mandate.room.is_some_and(|room| room != self.id) {
             return Ok(false);
         }
-        let is_theirs = |seat: Row<Seat>| seat.tenure == member.tenure;
+        let is_theirs = |seat: Row<Seat>| seat.is_of(member);
         Ok(self.is_open_to(member) || items.get(Seat::of(workspace, self.id).key(member.id))?.is_some_and(is_theirs))
     }
 

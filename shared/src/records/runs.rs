@@ -25,3 +25,22 @@ impl RunStatus {
         Key::alone(format!("run-status#{workspace}#{run}"))
     }
 }
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "HumanTaskStatus")]
+pub enum ReviewStatus {
+    Pending,
+    Approved,
+    Rejected,
+    Expired,
+    /// Its run ended first.
+    Cancelled,
+}
+
+impl ReviewStatus {
+    /// What a decision names as `expectedRevision`. A human task changes once.
+    pub fn revision(self) -> u32 {
+        if self == Self::Pending { 1 } else { 2 }
+    }
+}

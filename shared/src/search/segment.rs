@@ -75,8 +75,6 @@ pub struct Segment {
     pub weight: usize,
     pub newest: i64,
     pub oldest: i64,
-    #[serde(default)]
-    has_sieve: bool,
 }
 
 /// What a look has left of a segment, as one that begins later.
@@ -143,16 +141,12 @@ impl Segment {
         term as usize % self.buckets()
     }
 
-    fn sieve(self) -> Option<Name> {
-        self.has_sieve.then_some((self.id, Part::Sieve))
-    }
-
     fn pages_and_buckets(self) -> impl Iterator<Item = Name> {
         (0..self.pages()).map(Part::Page).chain((0..self.buckets()).map(Part::Bucket)).map(move |part| (self.id, part))
     }
 
     pub fn addresses(self, index: Index) -> Vec<Address> {
-        let names = self.pages_and_buckets().chain([(self.id, Part::Times)]).chain(self.sieve());
+        let names = self.pages_and_buckets().chain([(self.id, Part::Times), (self.id, Part::Sieve)]);
         names.map(|name| parts::key(index, name).address).collect()
     }
 
@@ -164,7 +158,7 @@ impl Segment {
         let time = |note: Option<&Note>| note.map_or(0, |note| note.posting.0);
         let (newest, oldest) = (time(notes.first()), time(notes.last()));
         let (id, postings) = (ids::random(), notes.len());
-        let segment = Segment { id, postings, weight: weight(&notes), newest, oldest, has_sieve: true };
+        let segment = Segment { id, postings, weight: weight(&notes), newest, oldest };
 
         let mut pairs = vec![Vec::new(); segment.buckets()];
         for (slot, note) in notes.iter().enumerate() {
@@ -209,7 +203,11 @@ impl Segment {
 
     /// What [`Self::look_up`] needs to have been read, and the sieve for the searches that follow.
     pub fn needs(self, terms: &[u32]) -> Vec<Name> {
-        terms.iter().map(|term| self.bucket_with(*term)).chain([(self.id, Part::Times)]).chain(self.sieve()).collect()
+        terms
+            .iter()
+            .map(|term| self.bucket_with(*term))
+            .chain([(self.id, Part::Times), (self.id, Part::Sieve)])
+            .collect()
     }
 
     /// The pages with matches from slot `from` on, until they hold `enough`. So a common term's slots are parsed only as

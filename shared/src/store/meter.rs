@@ -2,9 +2,11 @@
 
 use std::{
     fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
+
+use parking_lot::Mutex;
 
 tokio::task_local! {
     static METER: Option<Meter>;
@@ -30,16 +32,12 @@ impl Meter {
     pub fn current() -> Option<Meter> {
         METER.try_with(Clone::clone).ok().flatten()
     }
-
-    fn totals(&self) -> MutexGuard<'_, Totals> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// The value of the `Server-Timing` header.
 impl fmt::Display for Meter {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Totals { calls, rounds, read_units, write_units, busy, .. } = *self.totals();
+        let Totals { calls, rounds, read_units, write_units, busy, .. } = *self.0.lock();
         let millis = busy.as_secs_f64() * 1000.0;
         write!(f, r#"store;dur={millis:.3};desc="calls={calls} rounds={rounds} rru={read_units} wru={write_units}""#)
     }
@@ -59,7 +57,7 @@ pub struct Call(Option<(Meter, u32, Instant)>);
 
 pub async fn start() -> Call {
     let Some(meter) = Meter::current() else { return Call(None) };
-    let round = meter.totals().rounds + 1;
+    let round = meter.0.lock().rounds + 1;
     // The embedded store answers without suspending. Yielding lets calls made side by side all begin first.
     tokio::task::yield_now().await;
     Call(Some((meter, round, Instant::now())))
@@ -73,7 +71,7 @@ impl Call {
     /// `units` gives the DynamoDB capacity that the call used.
     pub fn finish(self, kind: Use, units: impl FnOnce() -> f64) {
         let Some((meter, round, began)) = self.0 else { return };
-        let (mut totals, now) = (meter.totals(), Instant::now());
+        let (mut totals, now) = (meter.0.lock(), Instant::now());
         totals.calls += 1;
         totals.rounds = totals.rounds.max(round);
         let uncounted = now - totals.busy_until.map_or(began, |until| until.max(began));

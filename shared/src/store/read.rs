@@ -125,6 +125,12 @@ impl Store {
         self.get_all(addresses).await?.each(keys)
     }
 
+    /// What is at each of `keys`, in their order.
+    pub async fn get_rows<T: DeserializeOwned>(&self, keys: Vec<Key<T>>) -> Result<Vec<Option<Row<T>>>> {
+        let items = self.get_all(Vec::from_iter(keys.iter().map(|key| key.address.clone()))).await?;
+        keys.into_iter().map(|key| items.get(key)).collect()
+    }
+
     /// Up to `range.limit` rows, or [`PAGE_BYTES`] of them.
     pub async fn query<T: DeserializeOwned>(&self, partition: &Partition<T>, mut range: Range) -> Result<Page<T>> {
         let (mut rows, mut bytes) = (Vec::new(), 0);

@@ -11,18 +11,18 @@ use trama_shared::{
 use super::{Things, deployment, of_a_person, rows};
 use crate::{App, Browser, Client, OWNER_EMAIL, Request, encoded, text};
 
-/// These fields of a row's input are sent as headers.
-const HEADERS: [&str; 4] = ["If-Match", "Stripe-Signature", "X-GitHub-Event", "X-Hub-Signature-256"];
 /// The first has been done already, and the second needs Stripe. Both have tests of their own.
 const IMPOSSIBLE: [&str; 2] = ["set_up", "create_checkout"];
 
 pub fn by_route(route: &Route, input: &Value) -> Request {
-    let (mut path, mut fields) = (route.path.clone(), serde_json::Map::new());
-    let headers = HEADERS.into_iter().filter_map(|name| Some((name, text(input.get(name)?)))).collect();
-    for (name, value) in input.as_object().unwrap().iter().map(|(field, value)| (route.spell(field), value)) {
+    let (mut path, mut fields, mut headers) = (route.path.clone(), serde_json::Map::new(), Vec::new());
+    for (field, value) in input.as_object().unwrap() {
+        let name = route.spell(field);
         if route.has_in_path(&name) {
             path = path.replace(&format!("{{{name}}}"), &text(value));
-        } else if !HEADERS.iter().any(|header| route.spell(header) == name) {
+        } else if let Some(header) = route.header_for(field) {
+            headers.push((header, text(value)));
+        } else {
             fields.insert(name, value.clone());
         }
     }

@@ -54,7 +54,7 @@ pub fn rows() -> Vec<(Arc<Operation>, Row)> {
             table.remove(operation.name).unwrap_or_else(|| panic!("{} has no row in the access table", operation.name));
         (operation, row)
     };
-    let rows = Vec::from_iter(trama_mcp::catalogue().into_iter().map(pair));
+    let rows = Vec::from_iter(trama_mcp::catalogue().iter().cloned().map(pair));
     assert_eq!(Vec::from_iter(table.into_keys()), Vec::<&str>::new(), "these rows name no operation");
     rows
 }

@@ -63,9 +63,9 @@ disconnect_github      ST   admin   admin  {}
 disconnect_mcp_server  ST   admin   admin  {"serverId": "$server"}
 discover               P    -       -      {}
 edit_message           STA  guest   write  {"messageId": "$own_message", "body": "new"}
-execute_tool           ST   member  write  {"name": "utility.hash"}
+execute_tool           ST   member  write  {"name": "utility.hash", "params": {"operation": "sha256_json"}}
 execute_workflow       ST   member  write  {"name": "$shelved", "context": {}}
-extend_founder_gift    F    -       -      {"inviteId": "$gift", "months": 2}
+extend_founder_gift    F    -       -      {"inviteId": "$accepted_gift", "months": 2}
 find_people            F    -       -      {}
 finish_agent_run       A    member  write  {"runId": "$agent_run", "answer": "x"}
 finish_onboarding      ST   member  write  {}
@@ -197,8 +197,8 @@ read_inbox             ST   guest   read   {}
 read_mcp_resource      ST   member  write  {"serverId": "$server", "uri": "a://b"}
 read_run_events        STA  guest   read   {"runId": "$readable_run"}
 rebuild_channel_workspace ST admin  admin  {"channelId": "$room"}
-receive_github_event   P    -       -      {"workspaceId": "$workspace", "X-GitHub-Event": "pull_request", "X-Hub-Signature-256": "$github_signature", "content": "$github_event"}
-receive_stripe_event   P    -       -      {"Stripe-Signature": "$stripe_signature", "content": "$github_event"}
+receive_github_event   P    -       -      {"workspaceId": "$workspace", "xGitHubEvent": "pull_request", "xHubSignature256": "$github_signature", "content": "$github_event"}
+receive_stripe_event   P    -       -      {"stripeSignature": "$stripe_signature", "content": "$github_event"}
 refresh                P    -       -      {"refreshToken": "$refresh_token"}
 register               P    -       -      {"email": "new@example.com", "username": "new", "password": "$password", "inviteToken": "$foreign_invitation"}
 reject_doc_proposal    ST   member  write  {"proposalId": "$proposal"}
@@ -212,7 +212,7 @@ remove_reaction        STA  guest   write  {"messageId": "$message", "emoji": "t
 rename_doc_folder      STA  member  write  {"folderId": "$folder", "title": "New"}
 render_mcp_prompt      ST   member  write  {"serverId": "$server", "name": "p"}
 reorder_task           STA  member  write  {"taskId": "$task"}
-replace_agent_prompt   ST   admin   admin  {"id": "$shelved", "version": "1", "name": "n", "role": "system", "template": "t", "If-Match": "1"}
+replace_agent_prompt   ST   admin   admin  {"id": "$shelved", "version": "1", "name": "n", "role": "system", "template": "t", "ifMatch": "1"}
 report_run_events      A    member  write  {"runId": "$agent_run", "events": [{"type": "x"}]}
 reset_password         P    -       -      {"token": "$reset_token", "password": "$password"}
 resolve_message_link   STA  guest   read   {"url": "$link"}
@@ -247,7 +247,7 @@ start_agent_run        A    member  write  {"messageId": "$summons"}
 start_run              ST   member  write  {"sessionId": "s", "input": "hi", "requestId": "k"}
 switch_model           ST   admin   admin  {"model": "default"}
 transfer_ownership     ST   owner   admin  {"userId": "$colleague", "confirm": "change workspace ownership"}
-transition_run         ST   member  write  {"runId": "$fsm_run", "processId": "p", "processVersion": "1", "expectedState": "a", "expectedRunRevision": 2, "targetState": "a", "reason": "r", "requestId": "k"}
+transition_run         ST   member  write  {"runId": "$fsm_run", "processId": "p", "processVersion": "1", "expectedState": "a", "expectedRunRevision": 2, "targetState": "b", "reason": "r", "requestId": "k"}
 uninstall_skill        ST   admin   admin  {"id": "$shelved"}
 unload_workflow        ST   admin   admin  {"name": "$shelved"}
 unpin_message          STA  guest   write  {"messageId": "$message"}

@@ -63,7 +63,12 @@ pub async fn common(app: &App) -> Things {
             .ok();
     }
     owner.post("mcp/servers/idle/disconnect", json!({})).await.ok();
-    let capability_hash = text(&owner.get("mcp/capabilities").await.ok()[1]["capabilityHash"]);
+    let capabilities = owner.get("mcp/capabilities").await.ok();
+    for (offer, id) in capabilities.as_array().unwrap().iter().zip(["a://b", "p"]) {
+        let approval = json!({"serverId": server, "capabilityId": id, "capabilityHash": offer["capabilityHash"]});
+        owner.act("approve_mcp_capability", approval).await.ok();
+    }
+    let capability_hash = text(&capabilities[1]["capabilityHash"]);
     owner.act("update_workspace", json!({"features": {"zeroToOne": true}})).await.ok();
     owner.act("set_channel_env", json!({"channelId": app.room, "name": "KEY", "value": "a value"})).await.ok();
     let hook =
@@ -76,12 +81,16 @@ pub async fn common(app: &App) -> Things {
     let letter = json!({"email": "ana@example.com", "subject": "s", "body": "b"});
     let founder = Browser::of(app, OWNER_EMAIL).await;
     let draft = founder.post("/do/review_outreach_email", letter).await.ok()["delivery"]["deliveryAttemptId"].take();
-    let (unopened_gift, _) = prepare_gift(owner, json!({"email": "bo@example.com"})).await;
+    let (accepted_gift, token) = prepare_gift(owner, json!({"email": "bob@example.com"})).await;
+    let form = json!({"email": "bob@example.com", "username": "bob", "password": PASSWORD, "giftToken": token});
+    let bob = app.anonymous.signed_in(app.anonymous.post("auth/register", form).await);
+    verify_email(app, "bob@example.com").await;
+    bob.act("accept_founder_gift", json!({"inviteId": accepted_gift})).await.ok();
     app.idle().await;
     Things::from([
         ("artifact", artifact),
         ("draft", text(&draft)),
-        ("unopened_gift", text(&unopened_gift)),
+        ("accepted_gift", text(&accepted_gift)),
         ("workspace", owner.workspace().await.to_string()),
         ("automation", text(&hook["id"])),
         ("webhook_token", text(&hook["webhook_url"]).rsplit('/').next().unwrap().into()),
@@ -141,7 +150,7 @@ pub async fn of_a_person(app: &App, name: String, mut things: Things) -> (Client
         person.post(&format!("workflows/{}/execute", things["shelved"]), json!({"context": {}})).await.ok()["runId"]
             .take();
     let task = person.pending_tasks(&waiting).await.remove(0);
-    let fsm = json!({"id": "p", "version": "1", "initialState": "a", "states": [{"id": "a"}], "terminalStates": []});
+    let fsm = json!({"id": "p", "version": "1", "initialState": "a", "states": [{"id": "a"}, {"id": "b"}], "transitions": [{"from": "a", "to": "b"}], "terminalStates": []});
     let (dm, mention) = (person.open_dm(&[&agent_id]).await, format!("@{name}-agent"));
     let agent_run = by_agent("start_agent_run", json!({"messageId": person.say(&dm, &mention).await}), "runId").await;
     app.model.answer_with([Answer::raw(400, json!({}))]);

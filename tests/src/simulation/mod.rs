@@ -73,7 +73,7 @@ impl Simulation {
         app.server.ctx.http_client().await.unwrap();
         let start = TempDir::new().unwrap();
         app.sqlite().copy_to(&start.path().join("trama.db")).unwrap();
-        let operations = trama_mcp::catalogue().into_iter().map(|operation| (operation.name, operation)).collect();
+        let operations = trama_mcp::catalogue().iter().map(|operation| (operation.name, operation.clone())).collect();
         Self { app, start, operations, owner: owner.token.unwrap(), ana: ana.token.unwrap() }
     }
 

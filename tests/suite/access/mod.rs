@@ -199,9 +199,8 @@ async fn to_another_workspace_everything_answers_as_if_it_did_not_exist() {
 
 #[test]
 fn no_model_is_offered_an_operation_of_the_control_plane() {
-    let tools = trama_mcp::catalogue()
-        .into_iter()
-        .filter(|operation| operation.is_agent_tool || operation.policy.admits_agents);
+    let tools =
+        trama_mcp::catalogue().iter().filter(|operation| operation.is_agent_tool || operation.policy.admits_agents);
     let mutations =
         Vec::from_iter(tools.filter(|operation| operation.effect != Effect::Read).map(|operation| operation.name));
     let everyday = "open_dm mark_read edit_message delete_message upload_file pin_message unpin_message post_message \

@@ -31,7 +31,7 @@ fn fixture(version: u32) -> PathBuf {
 }
 
 async fn read(client: &Client, name: &str, input: &Value) -> Value {
-    let operation = trama_mcp::catalogue().into_iter().find(|operation| operation.name == name).unwrap();
+    let operation = trama_mcp::operation(name).unwrap();
     let route = operation.all_routes().next().unwrap();
     by_route(client, &route, input).await.ok()
 }

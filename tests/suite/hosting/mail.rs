@@ -161,7 +161,7 @@ async fn outreach_is_reviewed_then_sent_once_and_every_block_stops_it() {
 #[tokio::test]
 async fn only_a_signed_in_founder_reaches_outreach_and_finds_people_by_their_notes() {
     let (app, founder) = host(&[]).await;
-    app.server.pass_nudges();
+    app.server.pass_nudges(true);
     app.owner.invite("ana", "owner").await;
     let (browser, anas) = (Browser::of(&app, OWNER_EMAIL).await, Browser::of(&app, ANA).await);
     let note = json!({"email": ANA, "notes": "Runs a <bakery>", "followUpOn": "2020-05-01"});

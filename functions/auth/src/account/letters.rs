@@ -9,11 +9,11 @@ use trama_shared::{
     Commit, Ctx, Error, Result,
     ids::MemberId,
     job::{Handler, Job, Lane, Progress},
-    limits::Throttle,
     mail::{Mail, Mailer},
     records::credentials::Epoch,
     secrets::Claims,
     store::Row,
+    throttle::Throttle,
 };
 
 use super::{Account, founder};

@@ -8,7 +8,6 @@ use trama_shared::{
     Commit, Ctx, Error, Kind, Result,
     ids::{self, CredentialId, MemberId, Uuid, WorkspaceId},
     input::Nothing,
-    limits::Throttle,
     operation::{Anyone, Change, Done, Method, Operation, Route},
     principal::AccountHolder,
     records::{
@@ -17,6 +16,7 @@ use trama_shared::{
     },
     secrets::{Claims, Fingerprint},
     store::{Write, retry},
+    throttle::Throttle,
 };
 
 use super::{Account, Email, User, hashing::Password};

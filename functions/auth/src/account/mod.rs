@@ -102,8 +102,7 @@ impl Account {
     }
 
     pub async fn of(ctx: &Ctx, who: &Bearer) -> Result<Row<Account>> {
-        let key = Self::key(who.proof.member);
-        who.read(ctx, [key.address.clone()]).await?.get(key)?.ok_or_else(|| Error::not_found("Account"))
+        who.get(ctx, Self::key(who.proof.member)).await?.ok_or_else(|| Error::not_found("Account"))
     }
 
     pub async fn by_email(store: &Store, email: &str) -> Result<Option<Row<Account>>> {
@@ -142,10 +141,8 @@ impl Account {
             .iter()
             .map(|(workspace, _)| Member::key(workspace.id, self.id))
             .collect();
-        let (items, mut commit) =
-            (store.get_all(Vec::from_iter(keys.iter().map(|key| key.address.clone()))).await?, Commit::default());
-        for key in keys {
-            let Some(row) = items.get(key)? else { continue };
+        let mut commit = Commit::default();
+        for row in store.get_rows(keys).await?.into_iter().flatten() {
             let mut member = row.data.clone();
             change(&mut member);
             commit.write(Write::replace(&row, &member));
@@ -199,7 +196,7 @@ pub struct User {
     updated_at: Time,
 }
 
-/// An e-mail address, in lower case.
+/// An e-mail address, in lower case ASCII.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Email(pub String);
@@ -212,7 +209,17 @@ impl TryFrom<String> for Email {
         let address = text.trim().to_lowercase();
         let plain = Options::default().without_display_text().without_domain_literal();
         let is_valid = address.len() <= 254 && EmailAddress::parse_with_options(&address, plain).is_ok();
-        is_valid.then_some(Self(address)).ok_or("must be an e-mail address")
+        let (name, domain) = address.rsplit_once('@').filter(|_| is_valid).ok_or("must be an e-mail address")?;
+        // SES takes only ASCII, and a domain has a form in that.
+        if address.is_ascii() {
+            return Ok(Self(address));
+        }
+        let url = reqwest::Url::parse(&format!("http://{domain}")).ok().filter(|_| name.is_ascii());
+        let domain = url
+            .as_ref()
+            .and_then(reqwest::Url::domain)
+            .ok_or("must have only ASCII before its @, and a real domain")?;
+        Ok(Self(format!("{name}@{domain}")))
     }
 }
 

@@ -59,7 +59,7 @@ async fn update(ctx: Ctx, who: AccountHolder, input: Update) -> Result<Change<Us
     if let Some(name) = input.display_name {
         account.display_name = name.into();
         commit = account.change_memberships(&ctx.store, |member| member.name = account.display_name.clone()).await?;
-        commit.write(super::directory::entry(&account));
+        commit.write_all(account.password_hash.is_some().then(|| super::directory::entry(&account)));
     }
     commit.write(Write::replace(&row, &account));
     Ok(Change { output: account.view(role(&who)), commit })

@@ -8,13 +8,13 @@ use trama_shared::{
     Commit, Ctx, Error, Result,
     ids::{self, MemberId, WorkspaceId},
     input::Line,
-    limits::Throttle,
     operation::{Anyone, Change, Method, Operation, Route},
     records::{
         funds::{Funds, Payer},
         workspace::{Role, Workspace},
     },
     store::Write,
+    throttle::Throttle,
     time::Time,
 };
 

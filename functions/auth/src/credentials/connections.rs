@@ -111,7 +111,7 @@ async fn create_for_agent(ctx: Ctx, who: Caller, input: CreateForAgent) -> Resul
         return Err(Error::conflict("Tokens are for external and remote agents that are not archived"));
     }
     if let Some(room) = input.channel_id {
-        who.enter(&ctx, room).await?.ok_or_else(|| Error::not_found("Channel"))?;
+        who.require_room(&ctx, room).await?;
         EnteredRoom::load(&ctx.store, workspace, &agent, room)
             .await?
             .ok_or_else(|| Error::conflict("Add the agent to that room first"))?;

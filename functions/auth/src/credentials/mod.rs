@@ -15,7 +15,7 @@ use trama_shared::{
         workspace::Member,
     },
     secrets::{self, Fingerprint},
-    store::{Range, Store, Write},
+    store::{Store, Write},
 };
 
 /// Of all kinds together, so that a member's list is one page.
@@ -69,19 +69,10 @@ impl Order<'_> {
 
 /// Oldest first.
 async fn held_by(store: &Store, workspace: WorkspaceId, holder: &Member) -> Result<Vec<Credential>> {
-    let (mut held, mut beyond) = (Vec::new(), None);
-    loop {
-        let (page, more) = store
-            .query(&Credential::of(workspace, holder.id), Range { beyond, descending: false, limit: 1000 })
-            .await?
-            .split();
-        held.extend(page.into_iter().filter(|credential| credential.keyring == holder.keyring));
-        beyond = more.cursor;
-        if beyond.is_none() {
-            held.sort_by_key(|credential| credential.created_at);
-            return Ok(held);
-        }
-    }
+    let mut held = store.all(&Credential::of(workspace, holder.id)).await?;
+    held.retain(|credential| credential.keyring == holder.keyring);
+    held.sort_by_key(|credential| credential.created_at);
+    Ok(held)
 }
 
 /// A member's credentials, each with its latest use.

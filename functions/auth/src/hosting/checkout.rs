@@ -9,7 +9,7 @@ use serde_json::Value;
 use trama_shared::{
     Commit, Ctx, Error, Kind, Result,
     ids::{self, OrderId, WorkspaceId},
-    input::{Choice, Whole},
+    input::{Choice, Whole, clip},
     operation::{Change, Operation},
     outbound,
     principal::Caller,
@@ -123,11 +123,15 @@ async fn open_session(ctx: &Ctx, order: OrderId, workspace: WorkspaceId, price: 
         .header("idempotency-key", &order);
     let session = async {
         let response = request.body(form).timeout(TIME_TO_ANSWER).send().await.map_err(outbound::problem)?;
+        let status = response.status();
         let session: Value =
-            serde_json::from_slice(&outbound::body_of(response, MAX_ANSWER_BYTES).await?).unwrap_or_default();
-        session["url"].as_str().map(String::from).ok_or("gave no link".to_owned())
+            serde_json::from_slice(&outbound::bytes_of(response, MAX_ANSWER_BYTES).await?).unwrap_or_default();
+        // Stripe's own message may quote part of the key.
+        let reasons =
+            Vec::from_iter(["type", "code", "param"].iter().filter_map(|field| session["error"][field].as_str()));
+        let refusal = || format!("answered {status}, with no link ({})", clip(&reasons.join(", "), 200));
+        session["url"].as_str().map(String::from).ok_or_else(refusal)
     };
-    // Stripe's own message may quote part of the key.
     session.await.map_err(|problem| {
         Error::new(Kind::Upstream, format!("Stripe {problem}. Nothing was charged")).caused_by(anyhow::anyhow!(problem))
     })

@@ -69,14 +69,11 @@ struct Find {
 struct Found {
     people: Vec<Person>,
     total: usize,
-    /// False while older accounts are still being listed.
-    complete: bool,
 }
 
-async fn find(ctx: Ctx, who: Caller, Find { q }: Find) -> Result<Found> {
-    let all_contacts = Contact::all();
-    let ((accounts, complete), contacts) =
-        futures::try_join!(directory::read(&ctx, who.workspace.id), ctx.store.all(&all_contacts))?;
+async fn find(ctx: Ctx, _: Caller, Find { q }: Find) -> Result<Found> {
+    let lists = (directory::all(), Contact::all());
+    let (accounts, contacts) = futures::try_join!(ctx.store.all(&lists.0), ctx.store.all(&lists.1))?;
     let mut all = BTreeMap::new();
     for directory::Listed { email, name, username, since } in accounts {
         all.insert(
@@ -104,7 +101,7 @@ async fn find(ctx: Ctx, who: Caller, Find { q }: Find) -> Result<Found> {
     });
     let total = people.len();
     people.truncate(FOUND);
-    Ok(Found { people, total, complete })
+    Ok(Found { people, total })
 }
 
 #[derive(Deserialize, JsonSchema)]

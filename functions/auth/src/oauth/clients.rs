@@ -11,8 +11,8 @@ use trama_shared::{
     Ctx, Error, Result,
     http::request,
     input::{self, Line},
-    limits::Throttle,
     secrets::Claims,
+    throttle::Throttle,
     time::DAY,
 };
 

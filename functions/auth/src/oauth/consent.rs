@@ -143,7 +143,7 @@ impl Ask {
                 "Access would go to "
                 @match url.scheme() {
                     "https" => strong { (url.host_str().unwrap_or_default()) },
-                    _ if is_loopback(&url) => strong { "a program on this computer" },
+                    _ if is_loopback(&url) => { strong { "a program on this computer" } ", at " (url.host_str().unwrap_or_default()) }
                     scheme => { "the app that opens " strong { (scheme) ":" } " links" }
                 }
                 ". Go on only if you began this there."

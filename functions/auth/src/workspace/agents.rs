@@ -88,10 +88,7 @@ pub async fn find(ctx: &Ctx, who: &Principal, id: MemberId) -> Result<Row<Member
 
 async fn managed(ctx: &Ctx, who: &Principal, id: MemberId) -> Result<Row<Member>> {
     let agent = find(ctx, who, id).await?;
-    match agent.is_owned_by(&who.member) || who.acts_as_admin() {
-        true => Ok(agent),
-        false => Err(Error::forbidden("This needs the agent's owner, or an admin with the scope \"workspace:admin\"")),
-    }
+    who.require_admin_unless(agent.is_owned_by(&who.member), "the agent's owner").map(|()| agent)
 }
 
 /// The agent, if the caller may manage it, or without one the caller.

@@ -85,7 +85,11 @@ impl Equipment {
         }
         let mut budget = BudgetView::load(ctx, workspace, account).await?;
         let changes_budget = !matches!(self.monthly_credits, Patch::Keep);
-        if !who.acts_as_admin() && (is_admins_choice || (changes_budget && budget.monthly_credits.is_some())) {
+        let undoes_it = (matches!(self.model, Patch::Clear) && profile.model.is_some())
+            || (matches!(self.harness, Patch::Clear) && profile.harness.is_some());
+        if !who.acts_as_admin()
+            && (is_admins_choice || undoes_it || (changes_budget && budget.monthly_credits.is_some()))
+        {
             return Err(Error::forbidden(
                 "Choosing a model or a harness, or changing a budget, needs an admin with the scope \"workspace:admin\"",
             ));

@@ -8,8 +8,9 @@ use trama_shared::{
     input::{Nothing, Paging},
     operation::{Change, Done, Operation},
     principal::{Caller, Principal},
+    records::MemberView,
     records::rooms::present,
-    records::workspace::{Member, MemberKind, MemberView, Role, Workspace},
+    records::workspace::{Member, MemberKind, Role, Workspace},
     store::{More, Row, Write},
 };
 
@@ -63,7 +64,7 @@ struct Members {
 async fn list(ctx: Ctx, who: Caller, paging: Paging) -> Result<Members> {
     let (mut members, more) = ctx.store.list(&Member::of(who.workspace.id), paging.range()).await?.split();
     if let Some(room) = who.member.mandate.room {
-        let room = who.enter(&ctx, room).await?.ok_or_else(|| Error::not_found("Channel"))?;
+        let room = who.require_room(&ctx, room).await?;
         members = present(&ctx.store, room.workspace, &room, &members).await?;
     }
     Ok(Members { members: MemberView::sorted(&ctx, who.workspace.id, members).await?, more })

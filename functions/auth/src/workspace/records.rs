@@ -8,7 +8,7 @@ use trama_shared::{
     input::{ListCursor, ListLimit, Paging},
     operation::{Operation, audit::ActionRecord},
     principal::Caller,
-    store::{More, Range},
+    store::More,
 };
 
 use super::agents;
@@ -38,12 +38,9 @@ struct Actions {
     more: More,
 }
 
-fn newest_first(paging: Paging) -> Range {
-    Range { descending: true, ..paging.range() }
-}
-
 async fn list_actions(ctx: Ctx, who: Caller, paging: Paging) -> Result<Actions> {
-    let (actions, more) = ctx.store.list(&ActionRecord::of(who.workspace.id), newest_first(paging)).await?.split();
+    let (actions, more) =
+        ctx.store.list(&ActionRecord::of(who.workspace.id), paging.limit.descending(paging.cursor)).await?.split();
     Ok(Actions { actions, more })
 }
 
@@ -69,7 +66,7 @@ async fn list_activity(
     if agent_id.is_some() && !member.is_owned_by(&who.member) {
         return Err(Error::forbidden("Only an agent's owner can read its activity"));
     }
-    let range = newest_first(Paging { limit, cursor });
+    let range = limit.descending(cursor);
     let (mut actions, more) =
         ctx.store.list(&ActionRecord::activity_of(who.workspace.id, &member), range).await?.split();
     actions.retain(|action| {

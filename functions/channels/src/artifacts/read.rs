@@ -11,7 +11,7 @@ use trama_shared::{
 };
 
 use super::{Artifact, Export, Published, Version, address};
-use crate::rooms::{self, ARoom, ROOM_IN_INPUT};
+use crate::rooms::{ARoom, ROOM_IN_INPUT};
 
 pub fn operations() -> Vec<Operation> {
     vec![
@@ -79,7 +79,7 @@ struct Listed {
 }
 
 async fn list(ctx: Ctx, who: Caller, input: ARoom) -> Result<Listed> {
-    let room = rooms::enter(&ctx, &who, input.channel_id).await?;
+    let room = who.require_room(&ctx, input.channel_id).await?;
     let mut all = Artifact::in_room(&ctx.store, room.workspace, room.id).await?;
     address::forget_lost(&ctx.store, room.workspace, &mut all).await?;
     Ok(Listed { artifacts: all.iter().map(|artifact| Summary::of(&ctx, room.workspace, artifact)).collect() })

@@ -45,7 +45,10 @@ impl Build {
             |path: &str| path.len() <= MAX_PATH_BYTES && !path.split('/').any(|part| part.trim_matches('.').is_empty());
         let unfit = self.files.iter().find(|(path, bytes)| bytes.len() > MAX_FILE_BYTES || !is_plain(path));
         Err(Error::invalid(match unfit {
-            Some((path, _)) => format!("{path} is larger than 4 MB, or its path is longer than {MAX_PATH_BYTES} bytes"),
+            Some((path, _)) if is_plain(path) => format!("{path} is larger than 4 MB"),
+            Some((path, _)) => {
+                format!("{path} must be a relative path of at most {MAX_PATH_BYTES} bytes, with a name in each part")
+            }
             None if self.files.len() > MAX_FILES => format!("An app has at most {MAX_FILES} files"),
             None if !self.files.contains_key(&format!("{}{INDEX}", self.site)) => {
                 format!("The app's folder has no {}{INDEX}", self.site)

@@ -102,7 +102,7 @@ struct Automations {
 }
 
 async fn list(ctx: Ctx, who: Caller, input: ARoom) -> Result<Automations> {
-    let (store, room) = (&ctx.store, rooms::enter(&ctx, &who, input.channel_id).await?);
+    let (store, room) = (&ctx.store, who.require_room(&ctx, input.channel_id).await?);
     let mut all = store.all(&Automation::of(room.workspace, room.id)).await?;
     all.sort_by_key(|automation| automation.created_at);
     let view = async |automation: Automation| {
@@ -218,7 +218,7 @@ struct Switch {
 }
 
 async fn switch(ctx: Ctx, who: Caller, input: Switch) -> Result<Change<View>> {
-    let room = rooms::enter(&ctx, &who, input.channel_id).await?;
+    let room = who.require_room(&ctx, input.channel_id).await?;
     let row = find(&ctx, &room, input.automation_id).await?;
     let mut new = Automation { is_enabled: input.enabled.0, ..row.data.clone() };
     Ok(Change { commit: replace(&ctx, &room, Some(&row), Some(&mut new)).await?, output: new.into() })
@@ -232,7 +232,7 @@ struct Delete {
 }
 
 async fn delete(ctx: Ctx, who: Caller, input: Delete) -> Result<Change<Done>> {
-    let room = rooms::enter(&ctx, &who, input.channel_id).await?;
+    let room = who.require_room(&ctx, input.channel_id).await?;
     let mut commit = replace(&ctx, &room, Some(&find(&ctx, &room, input.automation_id).await?), None).await?;
     commit.queue(&ctx, room.workspace, &EraseHistory(input.automation_id));
     Ok(Change::done(commit))

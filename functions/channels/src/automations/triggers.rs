@@ -11,11 +11,11 @@ use trama_shared::{
     ids::{AutomationId, MessageId, RoomId, WorkspaceId},
     input,
     job::{Attempt, Handler, Job, Lane, Progress},
-    limits::Throttle,
     operation::{Anyone, Change, Form, Method, Operation, Route},
     records::handovers::Chain,
     secrets::{self, Fingerprint},
     store::retry,
+    throttle::Throttle,
 };
 
 use super::{Automation, Cause, Trigger, history::Firing};

@@ -136,10 +136,6 @@ async fn picture(ctx: Ctx, who: Caller, Named { name }: Named) -> Result<File> {
 
 async fn delete(ctx: Ctx, who: Caller, Named { name }: Named) -> Result<Change<Done>> {
     let custom = find(&ctx, who.workspace.id, &name).await?.ok_or_else(|| Error::not_found("Emoji"))?;
-    if custom.creator != who.member.id && !who.acts_as_admin() {
-        return Err(Error::forbidden(
-            "This needs the one who added it, or an admin with the scope \"workspace:admin\"",
-        ));
-    }
+    who.require_admin_unless(custom.creator == who.member.id, "the one who added it")?;
     Ok(Change::done(Commit::of([Write::delete(&custom), Write::discard(name.picture(who.workspace.id))])))
 }

@@ -13,8 +13,7 @@ use trama_shared::{
     time::Time,
 };
 
-/// Ten minutes before the key ends.
-const REFRESH_AFTER: Duration = Duration::from_secs(90 * 60);
+const REFRESH_AFTER: Duration = trama_shared::doorbell::KEY_LIFE.saturating_sub(Duration::from_secs(10 * 60));
 
 pub fn operations() -> Vec<Operation> {
     vec![

@@ -1,6 +1,7 @@
 //! The repositories, branches and pull requests that a room is about.
 
 mod github;
+mod live;
 mod repository;
 mod webhook;
 
@@ -19,7 +20,7 @@ use trama_shared::{
 };
 
 use crate::rooms::{self, ARoom, ROOM_IN_INPUT};
-use github::Live;
+use live::Live;
 pub use repository::{Linked, PullRequest, Repository};
 
 const MAX_PER_ROOM: usize = 100;
@@ -112,9 +113,9 @@ struct Links {
 }
 
 async fn list(ctx: Ctx, who: Caller, input: ARoom) -> Result<Links> {
-    let room = rooms::enter(&ctx, &who, input.channel_id).await?;
+    let room = who.require_room(&ctx, input.channel_id).await?;
     let rows = ctx.store.query(&of(room.workspace, room.id), Range::ALL).await?.rows;
-    let mut links = github::refreshed(&ctx, room.workspace, rows).await?;
+    let mut links = live::refreshed(&ctx, room.workspace, rows).await?;
     // It was fetched with the workspace's token, which may read more than a guest should.
     if who.member.role == Role::Guest || who.is_shut_in() {
         links.iter_mut().for_each(|link| link.live = None);

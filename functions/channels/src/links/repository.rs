@@ -84,6 +84,9 @@ async fn answer_to(request: RequestBuilder) -> Result<Value> {
     let answer = async {
         let response = request.timeout(TIME_TO_ANSWER).send().await.map_err(outbound::problem)?;
         let status = response.status();
+        if status.is_redirection() {
+            return Err(github::MOVED.into());
+        }
         let body = outbound::bytes_of(response, MAX_ANSWER_BYTES).await?;
         let body: Value = serde_json::from_slice(&body).unwrap_or_default();
         let reason = body["errors"][0]["message"].as_str().or(body["message"].as_str()).unwrap_or("no reason");

@@ -17,11 +17,7 @@ use trama_shared::{
     time::Time,
 };
 
-use super::{
-    Link, Repo, Target,
-    github::{Connection, Live},
-    of, rooms_of,
-};
+use super::{Link, Repo, Target, github::Connection, live::Live, of, rooms_of};
 use crate::automations::triggers::PullRequestOpened;
 
 pub const PATH: &str = "/api/v1/github";

@@ -7,7 +7,7 @@ use trama_shared::{
     Commit, Result,
     ids::{MemberId, MessageId, RunId, WorkspaceId},
     log::Entry,
-    records::runs::RunStatus,
+    records::runs::{ReviewStatus, RunStatus},
     store::{Row, Store},
     time::Time,
 };
@@ -39,8 +39,7 @@ pub struct ApprovalCard {
     /// Null where it is too long for a card. The human task has it.
     pub input: Value,
     pub needs_admin: bool,
-    /// As its human task's.
-    pub status: String,
+    pub status: ReviewStatus,
     pub requested_by: MemberId,
     pub decided_by: Option<MemberId>,
 }

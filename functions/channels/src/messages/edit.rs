@@ -96,6 +96,9 @@ async fn delete(ctx: Ctx, who: Caller, input: AMessage) -> Result<Change<Done>> 
     if entry.value.author != who.member.id {
         return Err(Error::forbidden("Only its author can delete a message; an agent's is retracted instead"));
     }
+    if entry.value.kind.is_of_a_run() {
+        return Err(Error::forbidden("A run's card cannot be deleted"));
+    }
     erase(&ctx, &room, input.message_id.place(), entry).await
 }
 
@@ -105,9 +108,7 @@ async fn retract(ctx: Ctx, who: Caller, input: AMessage) -> Result<Change<Done>>
         return Err(Error::forbidden("Only an agent's ordinary message can be retracted"));
     }
     let agent = Member::find(&ctx.store, room.workspace, entry.value.author).await?;
-    if !agent.is_some_and(|agent| agent.is_owned_by(&who.member)) && !who.acts_as_admin() {
-        return Err(Error::forbidden("This needs the agent's owner, or an admin with the scope \"workspace:admin\""));
-    }
+    who.require_admin_unless(agent.is_some_and(|agent| agent.is_owned_by(&who.member)), "the agent's owner")?;
     erase(&ctx, &room, input.message_id.place(), entry).await
 }
 

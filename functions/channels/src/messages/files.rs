@@ -92,7 +92,7 @@ async fn upload(
     who: Caller,
     NewFile { channel_id, name, content }: NewFile,
 ) -> Result<Change<AttachmentView>> {
-    let room = rooms::enter(&ctx, &who, channel_id).await?;
+    let room = who.require_room(&ctx, channel_id).await?;
     rooms::check_may_post(&room, &who.member)?;
     // Some clients send the whole path.
     let name = name.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or("file");

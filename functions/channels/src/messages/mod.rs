@@ -194,7 +194,7 @@ impl Message {
     }
 
     pub(crate) fn awaits_approval(&self) -> bool {
-        matches!(self.card.as_deref(), Some(Card::Approval(card)) if card.status == "pending")
+        matches!(self.card.as_deref(), Some(Card::Approval(card)) if card.status == trama_shared::records::runs::ReviewStatus::Pending)
     }
 
     /// A deleted message still shows, empty, while its thread has replies.
@@ -227,11 +227,7 @@ pub async fn find(ctx: &Ctx, who: &Principal, id: MessageId) -> Result<(EnteredR
 
 /// Those of the messages that are not deleted, in their order. It checks no access.
 async fn load(store: &Store, workspace: WorkspaceId, ids: Vec<MessageId>) -> Result<Vec<(Place, Entry<Message>)>> {
-    let keys = Vec::from_iter(ids.iter().map(|id| (id.place(), Message::key(workspace, id.place()))));
-    let (items, mut found) =
-        (store.get_all(Vec::from_iter(keys.iter().map(|(_, key)| key.address.clone()))).await?, Vec::new());
-    for (place, key) in keys {
-        found.extend(items.get(key)?.filter(|entry| !entry.value.is_deleted).map(|entry| (place, entry.data)));
-    }
-    Ok(found)
+    let rows = store.get_rows(ids.iter().map(|id| Message::key(workspace, id.place())).collect()).await?;
+    let found = ids.iter().zip(rows).filter_map(|(id, row)| Some((id.place(), row?.data)));
+    Ok(found.filter(|(_, entry)| !entry.value.is_deleted).collect())
 }

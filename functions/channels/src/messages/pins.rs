@@ -8,7 +8,7 @@ use trama_shared::{
     input::{Limit, ListCursor},
     operation::{Change, Done, Method, Operation, Route},
     principal::Caller,
-    store::{Key, More, Partition, Range, Write},
+    store::{Key, More, Partition, Write},
     time::Time,
 };
 
@@ -69,8 +69,8 @@ struct Pins {
 }
 
 async fn list(ctx: Ctx, who: Caller, input: List) -> Result<Pins> {
-    let room = rooms::enter(&ctx, &who, input.channel_id).await?;
-    let range = Range { beyond: input.cursor.map(Into::into), descending: true, limit: input.limit.get() };
+    let room = who.require_room(&ctx, input.channel_id).await?;
+    let range = input.limit.descending(input.cursor);
     let (ids, more) = ctx.store.list(&of(room.workspace, room.id), range).await?.split();
     let found = super::load(&ctx.store, room.workspace, ids).await?;
     Ok(Pins { messages: found.into_iter().map(|(place, entry)| MessageView::new(&ctx, place, entry)).collect(), more })

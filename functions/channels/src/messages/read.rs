@@ -170,7 +170,7 @@ struct Messages {
 }
 
 async fn read_channel(ctx: Ctx, who: Caller, input: ReadChannel) -> Result<Messages> {
-    let room = rooms::enter(&ctx, &who, input.channel_id).await?;
+    let room = who.require_room(&ctx, input.channel_id).await?;
     let (messages, onward) = window(&ctx, &room, Feed::room(room.id), input.after, input.before, input.limit).await?;
     Ok(Messages { messages, onward })
 }

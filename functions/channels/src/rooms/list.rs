@@ -11,7 +11,7 @@ use trama_shared::{
     store::{More, Range},
 };
 
-use super::{ARoom, ROOM_IN_INPUT, RoomView, dms, enter, fill};
+use super::{ARoom, ROOM_IN_INPUT, RoomView, dms, fill};
 
 pub fn operations() -> Vec<Operation> {
     vec![
@@ -72,5 +72,5 @@ async fn list(ctx: Ctx, who: Caller, List { include_archived, limit, cursor }: L
 }
 
 async fn get(ctx: Ctx, who: Caller, input: ARoom) -> Result<RoomView> {
-    RoomView::one(&ctx.store, &who, &enter(&ctx, &who, input.channel_id).await?).await
+    RoomView::one(&ctx.store, &who, &who.require_room(&ctx, input.channel_id).await?).await
 }

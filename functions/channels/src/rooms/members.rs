@@ -8,14 +8,15 @@ use trama_shared::{
     input::{ListCursor, ListLimit, Paging},
     operation::{Change, Done, Method, Operation, Route},
     principal::{Caller, Principal},
+    records::MemberView,
     records::{
         rooms::{EnteredRoom, Room, Seat, Visibility, present},
-        workspace::{Member, MemberView, Role},
+        workspace::{Member, Role},
     },
     store::{More, Range, Store, Write},
 };
 
-use super::{ROOM_IN_INPUT, check_manages, enter, enter_channel, fill};
+use super::{ROOM_IN_INPUT, check_manages, enter_channel, fill};
 
 pub fn operations() -> Vec<Operation> {
     let recorded =
@@ -41,7 +42,7 @@ pub fn operations() -> Vec<Operation> {
 pub async fn has_guests(store: &Store, workspace: WorkspaceId, room: RoomId) -> Result<bool> {
     let seats = store.all(&Seat::of(workspace, room)).await?;
     let seated = store.get_each(seats.iter().map(|seat| Member::key(workspace, seat.member)).collect()).await?;
-    Ok(seated.iter().any(|member| member.role == Role::Guest))
+    Ok(seated.iter().any(|member| member.role == Role::Guest && seats.iter().any(|seat| seat.is_of(member))))
 }
 
 /// One page of a room's members, in the order of their ids.
@@ -77,7 +78,7 @@ struct Members {
 }
 
 async fn list(ctx: Ctx, who: Caller, List { channel_id, limit, cursor }: List) -> Result<Members> {
-    let room = enter(&ctx, &who, channel_id).await?;
+    let room = who.require_room(&ctx, channel_id).await?;
     let read = |range| occupants(&ctx.store, room.workspace, &room, range);
     let (members, more) = fill(Paging { limit, cursor }.range(), read, |member| member.id.to_string()).await?;
     Ok(Members { members: MemberView::sorted(&ctx, who.workspace.id, members).await?, more })

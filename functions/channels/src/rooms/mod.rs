@@ -50,27 +50,20 @@ pub struct ARoom {
     pub channel_id: RoomId,
 }
 
-pub async fn enter(ctx: &Ctx, who: &Principal, room: RoomId) -> Result<EnteredRoom> {
-    who.enter(ctx, room).await?.ok_or_else(|| Error::not_found("Channel"))
-}
-
 pub(crate) async fn enter_to_post(ctx: &Ctx, who: &Principal, room: RoomId) -> Result<EnteredRoom> {
-    let room = enter(ctx, who, room).await?;
+    let room = who.require_room(ctx, room).await?;
     check_may_post(&room, &who.member).map(|()| room)
 }
 
 async fn enter_channel(ctx: &Ctx, who: &Principal, room: RoomId) -> Result<EnteredRoom> {
-    match enter(ctx, who, room).await? {
+    match who.require_room(ctx, room).await? {
         room if room.id.is_dm() => Err(Error::conflict("A DM has no settings, and its members do not change")),
         room => Ok(room),
     }
 }
 
 fn check_manages(who: &Principal, room: &Room) -> Result<()> {
-    match (room.creator == Some(who.member.id) && who.member.role > Role::Guest) || who.acts_as_admin() {
-        true => Ok(()),
-        false => Err(Error::forbidden("This needs the room's creator, or an admin with the scope \"workspace:admin\"")),
-    }
+    who.require_admin_unless(room.creator == Some(who.member.id) && who.member.role > Role::Guest, "the room's creator")
 }
 
 pub fn check_may_post(room: &Room, member: &Member) -> Result<()> {

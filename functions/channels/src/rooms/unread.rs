@@ -13,7 +13,7 @@ use trama_shared::{
     store::{Key, More, Partition, Range, Write},
 };
 
-use super::{ROOM_IN_INPUT, RoomView, enter, list};
+use super::{ROOM_IN_INPUT, RoomView, list};
 use crate::messages::Feed;
 
 /// How many of a room's messages are looked at for its count.
@@ -86,7 +86,7 @@ struct Counts {
 }
 
 async fn count(ctx: Ctx, who: Caller, input: Count) -> Result<Counts> {
-    let range = Range { beyond: input.cursor.map(Into::into), descending: false, limit: input.limit.get() };
+    let range = input.limit.ascending(input.cursor);
     let (rooms, more) = list::page(&ctx, &who, range, false).await?;
     Ok(Counts { channels: count_each(&ctx, &who, &rooms).await?, more })
 }
@@ -161,7 +161,7 @@ struct Mark {
 }
 
 async fn mark(ctx: Ctx, who: Caller, input: Mark) -> Result<Change<Done>> {
-    let room = enter(&ctx, &who, input.channel_id).await?;
+    let room = who.require_room(&ctx, input.channel_id).await?;
     if let Some(place) = input.thread_id.map(MessageId::place) {
         if place.room != room.id {
             return Err(Error::not_found("Message"));

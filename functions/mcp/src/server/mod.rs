@@ -29,8 +29,9 @@ use rmcp::{
     },
 };
 use serde_json::{Value, json};
+use tokio::sync::mpsc;
 use trama_shared::{
-    Ctx, Kind, Result,
+    Ctx, Error, Kind, Result,
     http::{request, response},
     limits::{self, RateClass},
     operation::{Api, Operation},
@@ -101,13 +102,15 @@ impl Endpoint {
         let mut who = proof.clone().verify(ctx, Founder::evidence(proof.member).into()).await?;
         who.notes = notes;
         limits::admit(ctx, &who, RateClass::Read).await?;
-        parts.extensions.insert(Origin { who: Arc::new(who), meter: Meter::current() });
+        let (refuse, mut refusals) = mpsc::unbounded_channel();
+        parts.extensions.insert(Origin { who: Arc::new(who), meter: Meter::current(), refuse });
         // Every reply is plain JSON, so a client that sends bare JSON-RPC need not negotiate.
         parts.headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         parts.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         parts.headers.entry(HOST).or_insert(HeaderValue::from_static("localhost"));
         parts.headers.remove(CONTENT_LENGTH);
-        Ok(self.transport.handle(Request::from_parts(parts, Body::from(message.to_string()))).await.map(Body::new))
+        let response = self.transport.handle(Request::from_parts(parts, Body::from(message.to_string()))).await;
+        refusals.try_recv().map_or(Ok(response.map(Body::new)), Err)
     }
 }
 
@@ -116,6 +119,8 @@ impl Endpoint {
 struct Origin {
     who: Arc<Bearer>,
     meter: Option<Meter>,
+    /// Takes an error that is the HTTP request's.
+    refuse: mpsc::UnboundedSender<Error>,
 }
 
 impl Origin {
@@ -152,10 +157,13 @@ impl ServerHandler for Handler {
         if !self.0.has(&request.name) {
             return Err(ErrorData::invalid_params("There is no tool of that name", None));
         }
-        let Origin { who, meter } = Origin::of(&context)?;
+        let Origin { who, meter, refuse } = Origin::of(&context)?;
         let call =
             self.0.call(&request.name, request.arguments.unwrap_or_default(), who.proof.clone(), who.notes.clone());
-        let Outcome { json, is_error } = meter::measure(meter, call).await.into();
+        let Outcome { json, is_error } = Outcome::of(meter::measure(meter, call).await).map_err(|error| {
+            drop(refuse.send(error));
+            ErrorData::internal_error("The request is refused", None)
+        })?;
         let result = if is_error { CallToolResult::structured_error } else { CallToolResult::structured };
         let mut result = result(serde_json::from_str(&json).unwrap_or_default());
         result.structured_content.take_if(|_| json.len() > tools::MOST_SENT_TWICE);

@@ -9,7 +9,7 @@ use axum::{
 };
 use serde_json::{Map, Value};
 use trama_shared::{
-    Error, Kind, Result,
+    Error, Result,
     http::response,
     principal::{Notes, Proof},
 };
@@ -54,10 +54,7 @@ impl Shortcut {
     }
 
     pub async fn serve(self, tools: &Tools, proof: Proof, notes: Notes) -> Result<Response> {
-        let Outcome { json, is_error } = match tools.call(&self.name, self.arguments, proof, notes).await {
-            Err(error) if matches!(error.kind, Kind::Unauthorized | Kind::RateLimited) => return Err(error),
-            outcome => outcome.into(),
-        };
+        let Outcome { json, is_error } = Outcome::of(tools.call(&self.name, self.arguments, proof, notes).await)?;
         let about = if self.is_stateless { r#""resultType":"complete","# } else { "" };
         // The output is sent twice, as text and as JSON, so it is written straight into one buffer.
         let mut body = Vec::with_capacity(json.len() * 5 / 2 + 200);

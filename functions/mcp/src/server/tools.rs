@@ -33,10 +33,14 @@ pub struct Outcome {
 /// A larger output goes only as text, since a Lambda's response holds 6 MB.
 pub const MOST_SENT_TWICE: usize = 1024 * 1024;
 
-impl From<Result<String>> for Outcome {
-    fn from(result: Result<String>) -> Self {
-        let is_error = result.is_err();
-        Self { is_error, json: result.unwrap_or_else(|error| response::envelope(Api::Workspace, &error).to_string()) }
+impl Outcome {
+    /// A bad credential and a rate limit stay errors, since clients act on their HTTP status.
+    pub fn of(result: Result<String>) -> Result<Self> {
+        match result {
+            Ok(json) => Ok(Self { json, is_error: false }),
+            Err(error) if matches!(error.kind, Kind::Unauthorized | Kind::RateLimited) => Err(error),
+            Err(error) => Ok(Self { json: response::envelope(Api::Workspace, &error).to_string(), is_error: true }),
+        }
     }
 }
 
@@ -77,8 +81,7 @@ impl Tools {
             .collect()
     }
 
-    pub async fn call(&self, name: &str, mut input: Map<String, Value>, proof: Proof, notes: Notes) -> Result<String> {
-        input.retain(|_, value| !value.is_null());
+    pub async fn call(&self, name: &str, input: Map<String, Value>, proof: Proof, notes: Notes) -> Result<String> {
         let (operation, mut input) = match self.find(name) {
             Some(operation) => (operation, input),
             None => match self.read_run_action(input) {
@@ -94,7 +97,8 @@ impl Tools {
         }
     }
 
-    fn read_run_action(&self, arguments: Map<String, Value>) -> Result<(&Arc<Operation>, Map<String, Value>)> {
+    fn read_run_action(&self, mut arguments: Map<String, Value>) -> Result<(&Arc<Operation>, Map<String, Value>)> {
+        arguments.retain(|_, value| !value.is_null());
         let RunAction { action, input } = input::read(&arguments.into())?;
         let unknown = || Error::invalid_field("action", "is not one of those that this tool's schema lists");
         Ok((self.find(action.trim()).ok_or_else(unknown)?, input))

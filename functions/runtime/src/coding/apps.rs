@@ -11,7 +11,7 @@ use trama_channels::{
     links::Linked,
 };
 use trama_shared::{
-    Ctx, Error, Kind, Result,
+    Ctx, Error, Result,
     ids::WorkspaceId,
     input::{Line, Whole},
     job::{Attempt, Handler, Progress},
@@ -120,7 +120,7 @@ pub(super) async fn open(work: &mut Work<'_>, Open { title, folder, version }: O
 pub fn export_handler() -> Handler {
     Handler::new(|ctx: Ctx, Attempt { workspace, .. }, job: AppExport| async move {
         let outcome = match export(&ctx, workspace, &job).await {
-            Err(error) if error.is_transient() && error.kind != Kind::Upstream => return Err(error),
+            Err(error) if error.is_ours() => return Err(error),
             outcome => outcome.map_err(|error| error.public_message()),
         };
         let record = || async {

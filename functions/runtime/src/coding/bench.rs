@@ -10,12 +10,12 @@ use trama_channels::{
 };
 use trama_sandbox::{Command, Limits, Scope, Task};
 use trama_shared::{
-    Ctx, Error, Kind, Result,
+    Ctx, Error, Result,
     ids::RoomId,
     store::{Write, retry},
 };
 
-use super::{Draft, ProjectFact, Setup, layers::Shelf, repository, tools};
+use super::{Draft, ProjectFact, Setup, layers::LayerStore, repository, tools};
 use crate::{
     engine::{Fact, Run, calls::Invocation},
     external::{Batch, Report},
@@ -72,13 +72,13 @@ impl Bench {
             return Ok((Vec::new(), Err(Error::forbidden("Only a hosted agent's run in a room has a sandbox"))));
         };
         let (env, redactor) = Env::hand_out(ctx, run.workspace, room).await?;
-        let outcome = self.make(ctx, Shelf { ctx, run, room }, setup, invocation, (env, &redactor)).await;
+        let outcome = self.make(ctx, LayerStore { ctx, run, room }, setup, invocation, (env, &redactor)).await;
         if self.sandbox.as_ref().is_some_and(Sandbox::is_busy) {
             self.close().await;
         }
         let outcome = match outcome {
             Ok(output) => Ok(redactor.redact(&output.to_string())),
-            Err(error) if error.is_transient() && error.kind != Kind::Upstream => return Err(error),
+            Err(error) if error.is_ours() => return Err(error),
             Err(error) => Err(Error::new(error.kind, redactor.redact(&error.public_message()))),
         };
         let batch = Batch::of_any_size(std::mem::take(&mut self.reports), run.state.reported, &redactor);
@@ -89,12 +89,12 @@ impl Bench {
     async fn make(
         &mut self,
         ctx: &Ctx,
-        shelf: Shelf<'_>,
+        shelf: LayerStore<'_>,
         setup: &Setup,
         invocation: &Invocation,
         (env, redactor): (Vec<(String, String)>, &Redactor),
     ) -> Result<Value> {
-        let (Shelf { run, room, .. }, call) = (&shelf, &invocation.call);
+        let (LayerStore { run, room, .. }, call) = (&shelf, &invocation.call);
         let millis = invocation.terms.as_ref().ok_or_else(|| anyhow!("a call has no terms"))?.timeout_millis;
         self.prepare(ctx, &shelf, setup, redactor).await?;
         let (sandbox, reports) =
@@ -127,7 +127,7 @@ impl Bench {
         self.facts.push(Fact::Project(fact));
     }
 
-    async fn prepare(&mut self, ctx: &Ctx, shelf: &Shelf<'_>, setup: &Setup, redactor: &Redactor) -> Result<()> {
+    async fn prepare(&mut self, ctx: &Ctx, shelf: &LayerStore<'_>, setup: &Setup, redactor: &Redactor) -> Result<()> {
         if self.sandbox.is_some() {
             return Ok(());
         }
@@ -145,7 +145,7 @@ impl Bench {
     async fn fill(
         &mut self,
         ctx: &Ctx,
-        shelf: &Shelf<'_>,
+        shelf: &LayerStore<'_>,
         setup: &Setup,
         sandbox: &mut Sandbox,
         redactor: &Redactor,
@@ -185,7 +185,7 @@ impl Bench {
 
     /// A saved project that does not unpack may only be over a limit that has been lowered, so it stays until an admin
     /// has asked for a rebuild.
-    async fn give_up_on(&self, shelf: &Shelf<'_>, start: Start, error: Error) -> Result<()> {
+    async fn give_up_on(&self, shelf: &LayerStore<'_>, start: Start, error: Error) -> Result<()> {
         if start == Start::Stale {
             let (store, workspace) = (&shelf.ctx.store, shelf.run.workspace);
             let forget = || async {
@@ -219,7 +219,11 @@ enum Start {
 }
 
 /// Chooses the layers to begin from, and has them kept. A retry inherits its own, unless they have been erased since.
-async fn enlist(Shelf { ctx, run, room }: &Shelf<'_>, setup: &Setup, known: Option<&Draft>) -> Result<(Draft, Start)> {
+async fn enlist(
+    LayerStore { ctx, run, room }: &LayerStore<'_>,
+    setup: &Setup,
+    known: Option<&Draft>,
+) -> Result<(Draft, Start)> {
     let (found, mut project) = Project::load(&ctx.store, run.workspace, *room).await?;
     let (draft, start) = match known.filter(|draft| draft.layers().iter().all(|layer| project.keeps(layer))) {
         Some(draft) if project.users.contains_key(&run.id) => return Ok((draft.clone(), Start::Resumed)),

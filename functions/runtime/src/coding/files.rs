@@ -9,8 +9,8 @@ use trama_sandbox::{CHUNK, PROJECT};
 use trama_shared::{
     Error, Result,
     input::{Flag, Line, Whole},
+    redaction::REDACTED,
     schema,
-    secrets::REDACTED,
 };
 
 use super::bench::Work;
@@ -118,8 +118,8 @@ pub(super) async fn edit(
     if count == 0 || (count > 1 && !replace_all.0) {
         return Err(Error::invalid_field("oldText", format!("is in the file {count} times, and must be there once")));
     }
-    if text.len() + count * new_text.len() > 2 * CHUNK {
-        return Err(Error::invalid_field("newText", "would make the file larger than 8 MB"));
+    if text.len() - count * old_text.len() + count * new_text.len() > CHUNK {
+        return Err(Error::invalid_field("newText", "would make the file larger than 4 MB"));
     }
     write(work, Write { path, content: text.replace(&old_text, &new_text) }).await?;
     Ok(json!({"replacements": count}))

@@ -4,7 +4,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use bytes::{Bytes, BytesMut};
-use reqwest::{Response, StatusCode, header};
+use reqwest::{RequestBuilder, Response, StatusCode, header};
 use secrecy::ExposeSecret;
 use trama_channels::links::Repository;
 use trama_shared::{Error, Result, input::clip, outbound};
@@ -77,16 +77,23 @@ impl Packets {
     }
 }
 
+/// The protocol has a client ask what a service offers before it calls it.
+async fn discover(repo: &Repository<'_>, service: &str) -> Result<()> {
+    let url = format!("{}/info/refs?service={service}", repo.git_url());
+    send(repo, repo.ctx.http_client().await?.get(url)).await.map(drop)
+}
+
 async fn call(repo: &Repository<'_>, service: &str, body: Vec<u8>) -> Result<Packets> {
-    let mut request = (repo.ctx.http_client().await?.post(format!("{}/{service}", repo.git_url())))
-        .header(header::CONTENT_TYPE, format!("application/x-{service}-request"))
-        .header(header::USER_AGENT, "git/trama")
-        .header("git-protocol", "version=2");
+    let request = repo.ctx.http_client().await?.post(format!("{}/{service}", repo.git_url()));
+    send(repo, request.header(header::CONTENT_TYPE, format!("application/x-{service}-request")).body(body)).await
+}
+
+async fn send(repo: &Repository<'_>, request: RequestBuilder) -> Result<Packets> {
+    let mut request = request.header(header::USER_AGENT, "git/trama").header("git-protocol", "version=2");
     if let Some(token) = &repo.token {
         request = request.basic_auth("x-access-token", Some(token.expose_secret()));
     }
-    let response =
-        request.body(body).timeout(TIME_TO_ANSWER).send().await.map_err(|error| trouble(outbound::problem(error)))?;
+    let response = request.timeout(TIME_TO_ANSWER).send().await.map_err(|error| trouble(outbound::problem(error)))?;
     match response.status() {
         StatusCode::OK => Ok(Packets { response, pending: BytesMut::new() }),
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => Err(trouble(format_args!(
@@ -117,16 +124,13 @@ pub struct Branches {
 pub async fn branches(repo: &Repository<'_>, wanted: &[&str]) -> Result<Branches> {
     let prefixes = wanted.iter().map(|name| format!("ref-prefix refs/heads/{name}"));
     let arguments = Vec::from_iter(prefixes.chain(["ref-prefix HEAD".into(), "symrefs".into()]));
+    discover(repo, "git-upload-pack").await?;
     let (mut packets, mut found) = (command(repo, "ls-refs", &arguments).await?, Branches::default());
     while found.tips.len() < MAX_REFS
         && let Some(line) = packets.next_line().await?
     {
-        let (tip, name) = line
-            .split(' ')
-            .next()
-            .filter(|tip| is_commit(tip))
-            .zip(line.split_once("refs/heads/"))
-            .map_or(("", ""), |(tip, (_, name))| (tip, name));
+        let tip = line.split(' ').next().filter(|tip| is_commit(tip));
+        let Some((tip, (_, name))) = tip.zip(line.split_once("refs/heads/")) else { continue };
         if line.contains(" HEAD symref-target:") {
             found.default = Some(name.into());
         }
@@ -150,6 +154,7 @@ pub async fn fetch(repo: &Repository<'_>, mut arguments: Vec<String>) -> Result<
 /// It moves the branch only if that is still at `old`.
 pub async fn push(repo: &Repository<'_>, branch: &str, old: Option<&str>, new: &str, pack: &[u8]) -> Result<()> {
     let order = line(&format!("{} {new} refs/heads/{branch}\0report-status", old.unwrap_or(NO_COMMIT)));
+    discover(repo, "git-receive-pack").await?;
     let mut packets = call(repo, "git-receive-pack", [order.as_bytes(), FLUSH.as_bytes(), pack].concat()).await?;
     let (unpacked, moved) =
         (packets.next_line().await?.unwrap_or_default(), packets.next_line().await?.unwrap_or_default());

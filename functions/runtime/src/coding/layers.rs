@@ -17,13 +17,13 @@ use crate::{
 const READ_AHEAD: usize = 4;
 pub const MAX_PATH: usize = 500;
 
-pub struct Shelf<'a> {
+pub struct LayerStore<'a> {
     pub ctx: &'a Context,
     pub run: &'a Run,
     pub room: RoomId,
 }
 
-impl Shelf<'_> {
+impl LayerStore<'_> {
     pub async fn restore(&self, sandbox: &mut Sandbox, layers: &[Layer]) -> Result<()> {
         let names = layers.iter().flat_map(|layer| (0..layer.chunks).map(|number| layer.chunk_name(self.room, number)));
         let reads =

@@ -50,7 +50,7 @@ async fn catch_up(sandbox: &mut Sandbox, repo: &Repository<'_>, linked: &Linked,
         Some(base) => Error::conflict(format!("{} has no branch {base}", repo.name)),
         None => Error::conflict(format!("{} has no commits. Make one on GitHub, such as a README", repo.name)),
     };
-    let of_base = found.tips.get(&base).filter(|tip| git::is_commit(tip)).cloned().ok_or_else(missing)?;
+    let of_base = found.tips.get(&base).cloned().ok_or_else(missing)?;
     let tips = Tips { of_base, of_branch: found.tips.remove(branch), base };
     let wanted = Vec::from_iter(tips.of_branch.iter().chain([&tips.of_base]).map(String::as_str));
     let survey = String::from_utf8_lossy(&step(sandbox, &[&["survey"], &wanted[..]].concat()).await?).into_owned();

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use trama_channels::project::{Layer, Project, Release, Saved};
 use trama_sandbox::{ROOT, Scope, Task};
-use trama_shared::{Commit, Ctx, Kind, Result, records::workspace::Workspace, store::Write, time::DAY};
+use trama_shared::{Commit, Ctx, Result, records::workspace::Workspace, store::Write, time::DAY};
 
-use super::{Bench, Draft, Setup, layers::Shelf, repository, tools};
+use super::{Bench, Draft, Setup, layers::LayerStore, repository, tools};
 use crate::{
     engine::{Phase, Run},
     sandbox::Sandbox,
@@ -42,7 +42,7 @@ impl Bench {
             ctx.store.get(Workspace::key(run.workspace)),
             Project::load(&ctx.store, run.workspace, room)
         )?;
-        let (shelf, mut layers) = (Shelf { ctx, run, room }, draft.layers());
+        let (shelf, mut layers) = (LayerStore { ctx, run, room }, draft.layers());
         let rival = project.saved.as_ref().filter(|saved| Some(saved.run) != draft.follows);
         let is_rebuilt = rival.is_none() && project.saved.as_ref().is_some_and(|saved| saved.rebuilds < draft.rebuilds);
         let is_wanted = workspace.is_some_and(|workspace| workspace.features.warm_workspaces);
@@ -69,7 +69,7 @@ impl Bench {
         let better = rework.await;
         match better {
             Ok(better) => layers = better,
-            Err(error) if error.is_transient() && error.kind != Kind::Upstream => return Err(error),
+            Err(error) if error.is_ours() => return Err(error),
             Err(error) => tracing::warn!(run = %run.id, %error, "a project is saved as the run left it"),
         }
         project.saved = Some(Saved { layers, repo, run: run.id, at: ctx.now(), rebuilds: draft.rebuilds });
@@ -78,23 +78,28 @@ impl Bench {
 }
 
 /// `layers`, and then one with what has changed.
-async fn extend(layers: &[Layer], sandbox: &mut Sandbox, shelf: &Shelf<'_>, scope: Scope) -> Result<Vec<Layer>> {
+async fn extend(layers: &[Layer], sandbox: &mut Sandbox, shelf: &LayerStore<'_>, scope: Scope) -> Result<Vec<Layer>> {
     Ok(layers.iter().copied().chain(shelf.store(sandbox, scope).await?.map(|(layer, _)| layer)).collect())
 }
 
-async fn begin_again(sandbox: &mut Sandbox, shelf: &Shelf<'_>, layers: &[Layer]) -> Result<()> {
+async fn begin_again(sandbox: &mut Sandbox, shelf: &LayerStore<'_>, layers: &[Layer]) -> Result<()> {
     sandbox.run(r#"find "$1" -mindepth 1 -delete"#, &[ROOT], &[], 0).await?;
     shelf.restore(sandbox, layers).await?;
     sandbox.perform(Task::Mark).await
 }
 
-async fn pack_anew(sandbox: &mut Sandbox, shelf: &Shelf<'_>, draft: &Draft) -> Result<Vec<Layer>> {
+async fn pack_anew(sandbox: &mut Sandbox, shelf: &LayerStore<'_>, draft: &Draft) -> Result<Vec<Layer>> {
     shelf.restore(sandbox, &draft.layers()).await?;
     extend(&[], sandbox, shelf, Scope::Everything).await
 }
 
 /// Both runs' changes stand. Where they meet, this one's file or folder of dependencies replaces the other's whole.
-async fn lay_over(sandbox: &mut Sandbox, shelf: &Shelf<'_>, draft: &Draft, theirs: &[Layer]) -> Result<Vec<Layer>> {
+async fn lay_over(
+    sandbox: &mut Sandbox,
+    shelf: &LayerStore<'_>,
+    draft: &Draft,
+    theirs: &[Layer],
+) -> Result<Vec<Layer>> {
     begin_again(sandbox, shelf, &draft.base).await?;
     shelf.restore(sandbox, &draft.own).await?;
     let both = extend(theirs, sandbox, shelf, Scope::Units).await?;
@@ -104,7 +109,12 @@ async fn lay_over(sandbox: &mut Sandbox, shelf: &Shelf<'_>, draft: &Draft, their
 }
 
 /// This run's clone stands, with every other thread as the other run left it.
-async fn take_threads(sandbox: &mut Sandbox, shelf: &Shelf<'_>, draft: &Draft, theirs: &[Layer]) -> Result<Vec<Layer>> {
+async fn take_threads(
+    sandbox: &mut Sandbox,
+    shelf: &LayerStore<'_>,
+    draft: &Draft,
+    theirs: &[Layer],
+) -> Result<Vec<Layer>> {
     shelf.restore(sandbox, theirs).await?;
     repository::step(sandbox, &["set_rival_aside"]).await?;
     begin_again(sandbox, shelf, &draft.layers()).await?;

@@ -9,26 +9,21 @@ use trama_shared::{
     models::ModelName,
     operation::{Method, Operation},
     principal::{Caller, Principal},
-    secrets::redact,
+    redaction::redact,
 };
 
+use super::inherit::{Cut, copies, effects_since};
 use crate::{
-    Toolbox,
     engine::{Fact, Fork, Run, Spec, State, Task},
-    history,
-    model::{self, ToolCall, Turn},
+    history, model,
     sessions::{Session, Submission},
     views::{self, Sight, narration, run_route},
     workflows::FlowFact,
 };
 
-pub fn operation(tools: &Toolbox) -> Operation {
-    let (tools, description) = (
-        tools.clone(),
-        "Start a run from a step of another, with its outcomes so far, and with another prompt or model.",
-    );
-    Operation::read("fork_run", description, move |ctx, who, input| fork(ctx, who, input, tools.clone()))
-        .starting_a_run()
+pub fn operation() -> Operation {
+    let description = "Start a run from a step of another, with its outcomes so far, and with another prompt or model.";
+    Operation::of_a_run("fork_run", description, fork)
         .route(run_route(Method::Post, "/fork").status(202))
         .not_for_guests()
         .trace("run", &["runId", "parentRunId"])
@@ -59,15 +54,7 @@ struct Forked {
     inherited_events: u64,
 }
 
-/// A place in a ledger, by how much is before it.
-#[derive(Clone, Copy)]
-struct Cut {
-    facts: usize,
-    events: u64,
-    calls: usize,
-}
-
-async fn fork(ctx: Ctx, who: Caller, input: ForkRun, tools: Toolbox) -> Result<Forked> {
+async fn fork(ctx: Ctx, who: Caller, input: ForkRun) -> Result<Forked> {
     let (mut facts, mut events, mut cut) = (Vec::new(), 0, None);
     let watch = |fact: &Fact, _, before: &State| {
         let State { spec, calls, deliberation, .. } = before;
@@ -82,9 +69,8 @@ async fn fork(ctx: Ctx, who: Caller, input: ForkRun, tools: Toolbox) -> Result<F
         events += narration::of(input.run_id, fact, before).len() as u64;
         facts.push(fact.clone());
     };
-    let parent =
-        Run::load_watching(&ctx.store, who.workspace.id, input.run_id, watch).await?.ok_or_else(views::missing)?;
-    if views::sight(&ctx, &who, &parent).await?.ok_or_else(views::missing)? == Sight::Outline {
+    let (parent, sight) = views::load_watching(&ctx, &who, input.run_id, watch).await?;
+    if sight == Sight::Outline {
         return Err(Error::forbidden("This run holds what only its own user may read, so only they may fork it"));
     }
     let cut = cut.ok_or_else(|| {
@@ -109,17 +95,12 @@ async fn fork(ctx: Ctx, who: Caller, input: ForkRun, tools: Toolbox) -> Result<F
         system_prompt: clean(&input.system_prompt).or_else(|| old.fork.as_ref()?.system_prompt.clone()),
         message: clean(&input.message).or_else(|| old.fork.as_ref()?.message.clone()),
     };
-    let allowed = tools.of(&ctx, &who).await?.allowed(&ctx, &who);
+    let tools = crate::toolbox().of(&ctx, &who).await?;
     submission.spec = Spec {
         model: model.or(old.model.clone()),
         room: old.room,
         agent: old.agent,
-        tools: old
-            .tools
-            .iter()
-            .filter(|tool| allowed.iter().any(|name| name == tool.trim_start_matches("mcp.")))
-            .cloned()
-            .collect(),
+        tools: old.tools.iter().filter(|tool| tools.permits(&ctx, &who, tool)).cloned().collect(),
         writes_need_approval: old.writes_need_approval,
         is_private: old.is_private,
         skills: old.skills.clone(),
@@ -134,20 +115,6 @@ async fn fork(ctx: Ctx, who: Caller, input: ForkRun, tools: Toolbox) -> Result<F
     Ok(Forked { run_id: submission.run, parent_run_id: parent.id, inherited_events: cut.events })
 }
 
-/// The writes that a run has made from one of its calls on, and those that it was itself to reuse.
-pub(super) fn effects_since(run: &Run, call: usize) -> Vec<(ToolCall, String)> {
-    let made = run.state.calls.all[call..].iter().filter(|made| made.is_write() && made.attempts > 0);
-    // What a sandbox did is not in the heir's layers, and so is done again.
-    let made = made.filter(|made| !crate::coding::tools::needs_a_sandbox(&made.call.name));
-    let made = made.filter_map(|made| Some((made.call.clone(), made.outcome()?.clone().ok()?)));
-    run.state.spec.fork.iter().flat_map(|fork| fork.effects.clone()).chain(made).collect()
-}
-
-pub(super) fn copies(facts: Vec<Fact>, count: usize) -> Vec<Fact> {
-    let copies = facts.into_iter().take(count).filter(|fact| !matches!(fact, Fact::Created(_) | Fact::Forked));
-    copies.chain([Fact::Forked]).collect()
-}
-
 /// A fork answers nobody but its caller: it adds nothing to a chat, and posts nothing in a room.
 async fn task_of(ctx: &Ctx, who: &Principal, parent: &Run, model: Option<&ModelName>) -> Result<Task> {
     let spec = &parent.state.spec;
@@ -159,15 +126,7 @@ async fn task_of(ctx: &Ctx, who: &Principal, parent: &Run, model: Option<&ModelN
                 .map_or(0, |model| model::room_for_history(&ctx.settings.models.facts(model)));
             let earlier =
                 history::recall(&ctx.store, who.workspace.id, &spec.session, room, Some(parent.head.at)).await?;
-            Task::React(
-                chat.instructions
-                    .clone()
-                    .map(Turn::System)
-                    .into_iter()
-                    .chain(earlier)
-                    .chain([Turn::User(chat.message.clone())])
-                    .collect(),
-            )
+            Task::React(chat.turns(earlier))
         }
         other => other.clone(),
     };

@@ -10,8 +10,8 @@ use trama_shared::{
     input::{Choice, Limit, Line, ListCursor, Text},
     operation::{Form, Method, Operation, Route},
     principal::{Caller, Principal},
-    secrets::redact,
-    store::{Range, Write, retry},
+    redaction::redact,
+    store::{Write, retry},
     time::Time,
 };
 
@@ -41,12 +41,11 @@ pub fn operations() -> Vec<Operation> {
         .not_for_guests(),
         Operation::read("list_run_human_tasks", "A run's human tasks, decided or not.", list_of_run)
             .route(run_route(Method::Get, "/human-tasks")),
-        Operation::read(
+        Operation::of_a_run(
             "decide_human_task",
             "Approve or reject exactly this revision of a human task. It needs an Idempotency-Key header.",
             handler,
         )
-        .starting_a_run()
         .route(run_route(Method::Post, "/human-tasks/{taskId}/decision").code(Kind::Invalid, "INVALID_SESSION_COMMAND"))
         .not_for_guests()
         .provided("Only the run's user or an admin may, and only an admin where the tool's policy says so.")
@@ -100,7 +99,7 @@ impl HumanTask {
             subject_ref: call.map_or_else(|| format!("run:{}", run.id), |(_, made)| format!("tool:{}", made.call.name)),
             subject_hash: request.hash.clone(),
             status,
-            revision: if status == Status::Pending { 1 } else { 2 },
+            revision: status.revision(),
             requested_by: state.spec.user,
             allowed_decision_scopes: if request.needs_admin { vec!["admin"] } else { vec!["user", "admin"] },
             requested_at: request.at,
@@ -124,7 +123,7 @@ struct Page {
 }
 
 async fn list(ctx: Ctx, who: Caller, page: Page) -> Result<Listed<HumanTask>> {
-    let range = Range { beyond: page.cursor.map(Into::into), ..Range::first(page.limit.get()) };
+    let range = page.limit.ascending(page.cursor);
     let (listings, more) = ctx.store.list(&List::Waiting.of(who.workspace.id), range).await?.split();
     let visible = views::visible(&ctx, &who, listings).await?;
     let runs =

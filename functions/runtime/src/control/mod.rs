@@ -2,7 +2,8 @@
 
 mod fork;
 mod human_tasks;
-pub(crate) mod retry;
+mod inherit;
+mod retry;
 
 use std::time::Duration;
 
@@ -14,14 +15,14 @@ use trama_shared::{
     input::Text,
     operation::{Method, Operation},
     principal::{Caller, Principal},
-    secrets::redact,
+    redaction::redact,
     store::retry,
 };
 
 pub use human_tasks::decide;
+pub(crate) use inherit::Remains;
 
 use crate::{
-    Toolbox,
     engine::{
         Effect, Fact, Run, Stage,
         steer::{conflict, steer},
@@ -33,17 +34,20 @@ use crate::{
 /// An HTTP API ends a request after 30 s.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(25);
 
-pub fn operations(tools: &Toolbox) -> Vec<Operation> {
+pub fn operations() -> Vec<Operation> {
     let handler = |ctx: Ctx, who: Caller, input: Cancel| async move {
         cancel(&ctx, &who, input.run_id, input.reason.as_deref()).await
     };
-    let cancel = Operation::read("cancel_run", "Stop a run that has not ended.", handler)
-        .starting_a_run()
+    let cancel = Operation::of_a_run("cancel_run", "Stop a run that has not ended.", handler)
         .route(run_route(Method::Post, "/cancel"))
         .not_for_guests()
         .provided("Only the run's user or an admin may.")
         .trace("run", &["runId"]);
-    [cancel, fork::operation(tools), retry::operation(tools)].into_iter().chain(human_tasks::operations()).collect()
+    [cancel, fork::operation(), retry::operation()].into_iter().chain(human_tasks::operations()).collect()
+}
+
+pub fn key_reused() -> Error {
+    Error::conflict("This Idempotency-Key was already used with a different request")
 }
 
 pub fn required_key(who: &Principal) -> Result<String> {

@@ -24,10 +24,7 @@ use super::{
     fail, ledger,
     purse::{self, Funding},
 };
-use crate::{
-    Toolbox,
-    model::{self, Quote},
-};
+use crate::model::{self, Quote};
 
 /// With less time than this left, a fresh worker takes the next effect.
 const TIME_FOR_AN_EFFECT: Duration = Duration::from_secs(model::TIMEOUT.as_secs() + 30);
@@ -63,9 +60,9 @@ impl Job for Drive {
     }
 }
 
-pub fn handler(tools: Toolbox, audience: Option<Arc<Audience>>) -> Handler {
+pub fn handler(audience: Option<Arc<Audience>>) -> Handler {
     Handler::new(move |ctx, attempt, job: Drive| {
-        let means = Means { ctx, tools: tools.clone(), audience: audience.clone(), bench: Default::default() };
+        let means = Means { ctx, audience: audience.clone(), bench: Default::default() };
         async move {
             let span = tracing::info_span!("run", id = %job.run);
             let progress = tracing::Instrument::instrument(drive(&means, attempt, job), span).await;

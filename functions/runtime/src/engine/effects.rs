@@ -18,11 +18,11 @@ use crate::{
     coding::Bench,
     history, hosted,
     model::{self, Quote, Request, ToolDefinition, Turn},
+    toolbox,
 };
 
 pub(super) struct Means {
     pub ctx: Ctx,
-    pub tools: Toolbox,
     pub audience: Option<Arc<Audience>>,
     pub bench: Mutex<Bench>,
 }
@@ -36,7 +36,7 @@ impl Means {
             Effect::Think(_) | Effect::CallModel => Err(anyhow!("a model was to be called without a quote").into()),
             Effect::CallTools => {
                 let running = run.state.calls.in_phase(CallPhase::Running);
-                let calls = running.map(|(number, _)| self.tools.call(&self.ctx, run, number, &self.bench));
+                let calls = running.map(|(number, _)| toolbox().call(&self.ctx, run, number, &self.bench));
                 Ok(try_join_all(calls).await?.concat())
             }
         }
@@ -55,7 +55,7 @@ impl Means {
 
     async fn rule_on_calls(&self, run: &Run) -> Result<Vec<Fact>> {
         let (state, now) = (&run.state, self.ctx.now());
-        let (judge, obstacle) = futures::try_join!(self.tools.judge(&self.ctx, run), hosted::obstacle(&self.ctx, run))?;
+        let (judge, obstacle) = futures::try_join!(toolbox().judge(&self.ctx, run), hosted::obstacle(&self.ctx, run))?;
         if let Some(failure) = obstacle {
             return Ok(fail(state, failure).facts);
         }
@@ -92,7 +92,7 @@ impl Means {
             (Effect::CallModel, _) => (&[][..], spec.tools.clone()),
             _ => return Ok(None),
         };
-        let (model, toolbox) = (model_of(run)?, self.tools.covering(ctx, run.workspace, &offered).await?);
+        let (model, toolbox) = (model_of(run)?, toolbox().covering(ctx, run.workspace, &offered).await?);
         let tools = toolbox.definitions(ctx, &offered);
         let turns = self.turns(run, model, &tools).await?;
         let prompts = if questions.is_empty() {

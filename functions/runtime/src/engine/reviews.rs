@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use trama_shared::records::runs::ReviewStatus as Status;
 use trama_shared::{
     ids::MemberId,
     time::{DAY, Time},
@@ -85,18 +85,6 @@ impl Gate {
             Request { subject, hash, reason, needs_admin, fsm_state, state_attempt, at: now, expires_at }.into(),
         )
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[schemars(rename = "HumanTaskStatus")]
-pub enum Status {
-    Pending,
-    Approved,
-    Rejected,
-    Expired,
-    /// Its run ended first.
-    Cancelled,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

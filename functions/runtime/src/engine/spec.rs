@@ -138,7 +138,8 @@ pub struct Chat {
     pub is_streamed: bool,
 }
 
-/// What is kept only to be shown with the run.
+/// What the request said of the run. Guards read `input` and `metadata`, skills' triggers read `metadata.intent`, and
+/// `agent` selects prompts.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Labels {
     pub input: Option<Value>,
@@ -194,5 +195,12 @@ impl Budget {
 impl Default for Budget {
     fn default() -> Self {
         Budget { iterations: 16, model_calls: 16, tool_calls: 16, ..Self::CEILING }
+    }
+}
+
+impl Chat {
+    pub(crate) fn turns(&self, earlier: Vec<Turn>) -> Vec<Turn> {
+        let system = self.instructions.clone().map(Turn::System);
+        system.into_iter().chain(earlier).chain([Turn::User(self.message.clone())]).collect()
     }
 }

@@ -164,13 +164,7 @@ impl State {
         match &self.spec.task {
             Task::React(turns) => turns.clone(),
             Task::Workflow(flow) => flow.messages.clone(),
-            Task::Chat(chat) => chat
-                .instructions
-                .clone()
-                .map(Turn::System)
-                .into_iter()
-                .chain([Turn::User(chat.message.clone())])
-                .collect(),
+            Task::Chat(chat) => chat.turns(Vec::new()),
             Task::Answer(_) | Task::External(_) | Task::Tool(_) | Task::Process(_) => Vec::new(),
         }
     }

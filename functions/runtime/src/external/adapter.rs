@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trama_channels::messages::MAX_BODY;
-use trama_shared::{input::clip, secrets::redact, store::to_json};
+use trama_shared::{input::clip, redaction::redact, store::to_json};
 
 use super::Report;
 

@@ -120,7 +120,7 @@ async fn send(ctx: &Ctx, run: &Run) -> Result<Result<(), Miss>> {
             Ok(response) if response.status().is_success() => Ok(()),
             Ok(response) => Err(Miss {
                 problem: format!("answered {}", response.status()),
-                may_pass: response.status().as_u16() >= 429,
+                may_pass: outbound::may_pass(response.status()),
             }),
             Err(error) => Err(Miss { problem: outbound::problem(error), may_pass: true }),
         },

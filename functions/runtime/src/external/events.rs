@@ -7,7 +7,7 @@ use trama_channels::env::Redactor;
 use trama_shared::{
     Error, Result,
     input::{Line, clip},
-    secrets::{REDACTED, map_text},
+    redaction::{REDACTED, map_text},
     store::to_json,
 };
 

@@ -25,14 +25,13 @@ use trama_shared::{
         handovers::{Chain, Summons},
         runs::RunStatus,
     },
-    secrets::redact,
+    redaction::redact,
     time::DAY,
 };
 
 pub use events::{Amount, Batch, KNOWN_TYPES, MAX_PER_REPORT, Redaction, Report, Reported};
 
 use crate::{
-    Toolbox,
     engine::{self, Fact, Failure, Pen, Run, Task, steer::Alarm},
     sessions::Submission,
     views,
@@ -41,13 +40,12 @@ use crate::{
 /// Long enough for a laptop that is shut over a holiday.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(7 * DAY.as_secs());
 
-pub fn operations(tools: &Toolbox) -> Vec<Operation> {
-    let tools = tools.clone();
+pub fn operations() -> Vec<Operation> {
     let operations = [
         Operation::write(
             "start_agent_run",
             "Begin the run that answers a message which was addressed to this agent, or find that it has begun or ended.",
-            move |ctx, who, input| start(ctx, who, input, tools.clone()),
+            start,
         ),
         Operation::write("report_run_events", "Add to the record of what this agent's run is doing.", report),
         Operation::write("finish_agent_run", "End this agent's run, and post its answer in the thread, once.", finish),
@@ -116,7 +114,7 @@ struct Start {
     runtime: Option<Line<50>>,
 }
 
-async fn start(ctx: Ctx, who: Caller, input: Start, tools: Toolbox) -> Result<Change<Standing>> {
+async fn start(ctx: Ctx, who: Caller, input: Start) -> Result<Change<Standing>> {
     if who.member.is_remote {
         return Err(Error::conflict("A remote agent's runs begin with a dispatch; use its `dispatchRunId`"));
     }
@@ -132,7 +130,7 @@ async fn start(ctx: Ctx, who: Caller, input: Start, tools: Toolbox) -> Result<Ch
     if let Some(run) = Run::load_ends(&ctx.store, workspace, submission.run).await? {
         return Ok(Standing::of(&run, Commit::default()));
     }
-    let mut commit = submission.enqueue(&ctx, Some(&engine::handler(tools, None))).await?.1;
+    let mut commit = submission.enqueue(&ctx, Some(&engine::handler(None))).await?.1;
     watch_over(&ctx, &mut commit, &submission);
     Ok(Change { output: Standing { run_id: submission.run, status: RunStatus::Running }, commit })
 }

@@ -8,7 +8,8 @@ use trama_shared::{
     input::{Line, Text},
     operation::{Method, Operation},
     principal::{Caller, Principal},
-    secrets::{Fingerprint, redact},
+    redaction::redact,
+    secrets::Fingerprint,
     store::retry,
 };
 
@@ -27,10 +28,9 @@ const MAX_REVISION: u64 = 10_000;
 
 pub fn operation() -> Operation {
     let description = "Move a run of a custom FSM along one of its edges. It needs an Idempotency-Key header.";
-    Operation::read("transition_run", description, |ctx: Ctx, who: Caller, input: Move| async move {
+    Operation::of_a_run("transition_run", description, |ctx: Ctx, who: Caller, input: Move| async move {
         retry(|| transition(&ctx, &who, &input)).await
     })
-    .starting_a_run()
     .route(run_route(Method::Post, "/fsm/transitions").code(Kind::Invalid, "INVALID_SESSION_COMMAND"))
     .not_for_guests()
     .provided("Only the run's own user may.")
@@ -70,7 +70,7 @@ async fn transition(ctx: &Ctx, who: &Principal, input: &Move) -> Result<Moved> {
     }
     let (chronicle, step, asked, disposition) = match earlier {
         Some((_, asked)) if asked.request != request => {
-            return Err(Error::conflict("This Idempotency-Key was already used with a different request"));
+            return Err(crate::control::key_reused());
         }
         Some((step, asked)) => (chronicle, step, asked, Disposition::Reused),
         None => {

@@ -20,7 +20,7 @@ use trama_shared::{
 
 use super::{engage, summon::launch};
 use crate::{
-    control::retry::Remains,
+    control::Remains,
     engine::{Phase, Run, calls::MAX_SHOWN_OUTPUT},
 };
 
@@ -46,7 +46,6 @@ pub struct Assigned {
     task: String,
     pub run: RunId,
     /// In a retry, the run that had this part before. It is `run` itself if that completed.
-    #[serde(default)]
     earlier: Option<RunId>,
 }
 
@@ -161,11 +160,11 @@ impl Plan {
 
     /// The commit that starts the specialists, who answer the manager's own summons.
     pub(super) async fn start(&self, ctx: &Ctx, manager: &Run, summons: &Summons) -> Result<Commit> {
-        let (workspace, chain, tools) = (manager.workspace, summons.chain.onward(), crate::toolbox());
+        let (workspace, chain) = (manager.workspace, summons.chain.onward());
         let mut commit = Commit::of([Tally::load(&ctx.store, workspace, chain).await?.count(self.parts.len())]);
         for part in self.parts.iter().filter(|part| part.earlier != Some(part.run)) {
             let summons = Summons { agent: part.agent, chain, ..*summons };
-            let Some(mut submission) = engage(ctx, workspace, &tools, summons, part.run).await? else { continue };
+            let Some(mut submission) = engage(ctx, workspace, summons, part.run).await? else { continue };
             submission.spec.tools.retain(|tool| tool != DELEGATE);
             submission.spec.brief = Some(Brief { manager: manager.id, task: part.task.clone() });
             if let Some(earlier) = part.earlier

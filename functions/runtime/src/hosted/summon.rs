@@ -26,7 +26,6 @@ use super::{
     thread::{QUEUED, WORKING},
 };
 use crate::{
-    Toolbox,
     briefing::{Briefing, SkillRef},
     coding,
     engine::{Task, ledger},
@@ -34,17 +33,16 @@ use crate::{
     sessions::Submission,
 };
 
-pub fn handler(tools: Toolbox) -> Handler {
-    Handler::new(move |ctx: Ctx, attempt: Attempt, summons: Summons| {
-        let tools = tools.clone();
-        async move { retry(|| summon(&ctx, attempt.workspace, &tools, summons)).await.map(|()| Progress::Done) }
+pub fn handler() -> Handler {
+    Handler::new(|ctx: Ctx, attempt: Attempt, summons: Summons| async move {
+        retry(|| summon(&ctx, attempt.workspace, summons)).await.map(|()| Progress::Done)
     })
 }
 
-async fn summon(ctx: &Ctx, workspace: WorkspaceId, tools: &Toolbox, summons: Summons) -> Result<()> {
+async fn summon(ctx: &Ctx, workspace: WorkspaceId, summons: Summons) -> Result<()> {
     let run = RunId::of_summons(workspace, summons.message, summons.agent);
     let (None, Some(submission)) =
-        futures::try_join!(ctx.store.get(ledger(workspace, run).key(1)), engage(ctx, workspace, tools, summons, run))?
+        futures::try_join!(ctx.store.get(ledger(workspace, run).key(1)), engage(ctx, workspace, summons, run))?
     else {
         return Ok(());
     };
@@ -52,13 +50,7 @@ async fn summon(ctx: &Ctx, workspace: WorkspaceId, tools: &Toolbox, summons: Sum
 }
 
 /// The run of a hosted or a remote agent as it is now set up. Nothing, if it has left the room or the message is gone.
-pub async fn engage(
-    ctx: &Ctx,
-    workspace: WorkspaceId,
-    tools: &Toolbox,
-    summons: Summons,
-    run: RunId,
-) -> Result<Option<Submission>> {
+pub async fn engage(ctx: &Ctx, workspace: WorkspaceId, summons: Summons, run: RunId) -> Result<Option<Submission>> {
     let (profile, settings) = (AgentProfile::key(workspace, summons.agent), Workspace::key(workspace));
     let message = Message::key(workspace, summons.message.place());
     let wanted = [&profile.address, &settings.address, &message.address].map(Clone::clone);
@@ -80,11 +72,11 @@ pub async fn engage(
     let (spec, profile) = (&mut submission.spec, profile.data);
     (spec.proof, spec.agent) = (Some(Proof::of_hosted_run(workspace, run, &summons)), Some(agent.id));
     spec.model = profile.model.or_else(|| ctx.settings.models.default_for(&settings).cloned());
-    spec.tools = profile.tools.unwrap_or_else(|| tools.usual_for_agents());
+    spec.tools = profile.tools.unwrap_or_else(|| crate::toolbox().usual_for_agents());
     spec.tools.retain(|tool| tool != coding::tools::CODING_AGENT);
     spec.tools.extend(profile.harness.map(|_| coding::tools::CODING_AGENT.into()));
     if is_shut_in {
-        tools.keep_to_the_room(&mut spec.tools);
+        crate::toolbox().keep_to_the_room(&mut spec.tools);
     }
     let coding = coding::Setup::of(ctx, (workspace, room.id), settings.features, profile.harness, spec).await?;
     let skills = Vec::from_iter(

@@ -167,12 +167,11 @@ fn approval(run: &Run, number: usize) -> (String, Card) {
     let review = &run.state.reviews.all[number];
     let call = review.call().map(|call| &run.state.calls.all[call].call);
     let input = json!(call.and_then(|call| call.input()));
-    let (shown, status) =
-        (format!("{input:#}").replace('\n', "\n    "), json!(review.status).as_str().unwrap_or_default().to_owned());
+    let (shown, status) = (format!("{input:#}").replace('\n', "\n    "), review.status);
     let (task_id, fits) = (Part { run: run.id, number }.to_string(), shown.len() <= MAX_SHOWN_INPUT);
     let heading = match review.status {
         Status::Pending => format!("{}. Decide with `trama approve {task_id}`", review.request.reason),
-        _ => format!("This request was {status}"),
+        _ => format!("This request was {}", json!(status).as_str().unwrap_or_default()),
     };
     let mut subject = match call {
         Some(call) if fits => format!("`{}` with:\n\n    {shown}", call.name),
@@ -191,7 +190,7 @@ fn approval(run: &Run, number: usize) -> (String, Card) {
     let card = ApprovalCard {
         task_id,
         subject_hash: review.request.hash.clone(),
-        revision: if review.status == Status::Pending { 1 } else { 2 },
+        revision: review.status.revision(),
         tool_id: call.map(|call| call.name.clone()),
         input: if fits { input } else { Value::Null },
         needs_admin: review.request.needs_admin,

@@ -9,7 +9,8 @@ use trama_shared::{
     input::{Choice, Line, Text},
     operation::{Change, Method, Operation},
     principal::Caller,
-    secrets::{redact, tagged_hash},
+    redaction::redact,
+    secrets::tagged_hash,
     time::Time,
 };
 
@@ -111,7 +112,7 @@ pub struct CapabilityView {
 impl CapabilityView {
     pub fn of(target: &Target, known: Capability, now: Time) -> Self {
         let (name, approval) = (tool_name(&target.id, known.kind, &known.name), known.approval(now).cloned());
-        let stable_tool_id = (known.kind == CapabilityKind::Tool).then(|| format!("mcp.{name}"));
+        let stable_tool_id = (known.kind == CapabilityKind::Tool).then(|| super::foreign::stable_id(&name));
         let level = approval.as_ref().map_or(usual_level(&known), |approval| approval.level);
         let (drift_state, quarantine_reason) = match &known.standing {
             Standing::New => ("new", None),

@@ -27,7 +27,8 @@ use trama_shared::{
     ids::{Uuid, WorkspaceId},
     input::clip,
     outbound,
-    secrets::{self, Fingerprint},
+    redaction::{self},
+    secrets::Fingerprint,
     settings::McpAddress,
     store::to_json,
 };
@@ -113,11 +114,11 @@ impl Target {
 
     /// A server may echo what it was given.
     pub fn without_secrets(&self, text: &str) -> String {
-        secrets::without(text, self.secrets())
+        redaction::without(text, self.secrets())
     }
 
     pub fn json_without_secrets(&self, value: Value) -> Value {
-        secrets::map_text(value, &|text| self.without_secrets(text))
+        redaction::map_text(value, &|text| self.without_secrets(text))
     }
 
     pub fn problem(&self, error: &ServiceError) -> String {

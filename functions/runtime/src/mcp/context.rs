@@ -15,12 +15,11 @@ use super::{
     servers::AServer,
 };
 use crate::{
-    Toolbox,
     sessions::SessionName,
     tools::invocations::{Execute, Executed, execute},
 };
 
-pub fn operations(tools: &Toolbox) -> Vec<Operation> {
+pub fn operations() -> Vec<Operation> {
     let listing = |name, description, kind, path| {
         Operation::read(name, description, move |ctx, who, input| list(ctx, who, input, kind))
             .route(route(Method::Get, path))
@@ -28,14 +27,13 @@ pub fn operations(tools: &Toolbox) -> Vec<Operation> {
     };
     let run = |operation: Operation, path| {
         let route = route(Method::Post, path).form(Form::Whole).or_pending();
-        operation.starting_a_run().route(route).not_for_guests().trace("run", &["serverId", "runId"])
+        operation.route(route).not_for_guests().trace("run", &["serverId", "runId"])
     };
-    let (reading, rendering) = (tools.clone(), tools.clone());
-    let read = move |ctx, who, Read { server_id, uri, session_id }| {
-        fetch(ctx, who, reading.clone(), (server_id, CapabilityKind::Resource, uri), None, session_id)
+    let read = |ctx, who, Read { server_id, uri, session_id }| {
+        fetch(ctx, who, (server_id, CapabilityKind::Resource, uri), None, session_id)
     };
-    let render = move |ctx, who, Render { server_id, name, arguments, session_id }| {
-        fetch(ctx, who, rendering.clone(), (server_id, CapabilityKind::Prompt, name), arguments, session_id)
+    let render = |ctx, who, Render { server_id, name, arguments, session_id }| {
+        fetch(ctx, who, (server_id, CapabilityKind::Prompt, name), arguments, session_id)
     };
     vec![
         listing(
@@ -51,11 +49,11 @@ pub fn operations(tools: &Toolbox) -> Vec<Operation> {
             "servers/{serverId}/prompts",
         ),
         run(
-            Operation::read("read_mcp_resource", "Read an approved resource, as a run.", read),
+            Operation::of_a_run("read_mcp_resource", "Read an approved resource, as a run.", read),
             "servers/{serverId}/resources/read",
         ),
         run(
-            Operation::read("render_mcp_prompt", "Render an approved prompt, as a run.", render),
+            Operation::of_a_run("render_mcp_prompt", "Render an approved prompt, as a run.", render),
             "servers/{serverId}/prompts/{name}/render",
         ),
     ]
@@ -89,7 +87,6 @@ struct Render {
 async fn fetch(
     ctx: Ctx,
     who: Caller,
-    tools: Toolbox,
     (server, kind, name): (Line<100>, CapabilityKind, Line<2000>),
     params: Option<Map<String, Value>>,
     session_id: Option<SessionName>,
@@ -99,5 +96,5 @@ async fn fetch(
         return Err(Error::not_found("Capability").code("MCP_CAPABILITY_NOT_FOUND"));
     }
     let name = tool_name(&server.to_lowercase(), kind, &name).try_into().map_err(Error::invalid)?;
-    execute(ctx, who, Execute { name, params, session_id }, tools).await
+    execute(ctx, who, Execute { name, params, session_id }).await
 }

@@ -41,6 +41,17 @@ pub fn tool_name(server: &str, kind: CapabilityKind, name: &str) -> String {
     }
 }
 
+const STABLE_PREFIX: &str = "mcp.";
+
+pub(super) fn stable_id(name: &str) -> String {
+    format!("{STABLE_PREFIX}{name}")
+}
+
+/// Of a tool that may have been named by its stable id.
+pub fn plain_name(name: &str) -> &str {
+    name.strip_prefix(STABLE_PREFIX).unwrap_or(name)
+}
+
 impl Foreign {
     pub(super) fn new(target: Target, capability: Capability, now: Time) -> Self {
         let (name, approval) =
@@ -49,7 +60,7 @@ impl Foreign {
     }
 
     pub fn stable_id(&self) -> String {
-        format!("mcp.{}", self.name)
+        stable_id(&self.name)
     }
 
     pub fn description(&self) -> &str {

@@ -15,12 +15,10 @@ use trama_shared::{
 
 pub(crate) use catalogue::Catalogue;
 pub use connection::check_required;
-pub(crate) use foreign::{Foreign, INTERRUPTED};
+pub(crate) use foreign::{Foreign, INTERRUPTED, plain_name};
 
-use crate::Toolbox;
-
-pub(crate) fn operations(tools: &Toolbox) -> Vec<Operation> {
-    [servers::operations(tools), approvals::operations(), context::operations(tools)].into_iter().flatten().collect()
+pub(crate) fn operations() -> Vec<Operation> {
+    [servers::operations(), approvals::operations(), context::operations()].into_iter().flatten().collect()
 }
 
 fn route(method: Method, rest: &str) -> Route {

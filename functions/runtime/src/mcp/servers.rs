@@ -17,27 +17,21 @@ use super::{
     connection::Target,
     route,
 };
-use crate::{
-    Toolbox,
-    tools::catalogue::{self as tools, ToolDescriptor},
-};
+use crate::tools::catalogue::{self as tools, ToolDescriptor};
 
 const MAX_ADDED: usize = 20;
 
-pub fn operations(toolbox: &Toolbox) -> Vec<Operation> {
+pub fn operations() -> Vec<Operation> {
     let older = |method, rest: &str| {
         Route::runtime(method, &format!("/api/v1/tools/mcp/{rest}")).code(Kind::NotFound, "SERVER_NOT_FOUND")
     };
     let both = |operation: Operation, method, rest| operation.route(route(method, rest)).route(older(method, rest));
-    let toolbox = toolbox.clone();
     let reads = [
         both(Operation::read("list_mcp_servers", "The workspace's MCP servers.", list), Method::Get, "servers"),
         Operation::read("get_mcp_server_health", "Ask a connected server whether it answers.", health)
             .route(older(Method::Get, "servers/{serverId}/health")),
-        Operation::read("list_mcp_tools", "The approved tools of each connected server.", move |ctx, who, input| {
-            list_tools(ctx, who, input, toolbox.clone())
-        })
-        .route(older(Method::Get, "tools")),
+        Operation::read("list_mcp_tools", "The approved tools of each connected server.", list_tools)
+            .route(older(Method::Get, "tools")),
     ];
     let changes = [
         Operation::write(
@@ -136,10 +130,10 @@ struct ToolsOfServer {
     tools: Vec<ToolDescriptor>,
 }
 
-async fn list_tools(ctx: Ctx, who: Caller, nothing: Nothing, toolbox: Toolbox) -> Result<Vec<ToolsOfServer>> {
+async fn list_tools(ctx: Ctx, who: Caller, nothing: Nothing) -> Result<Vec<ToolsOfServer>> {
     let servers =
         Catalogue::fresh(&ctx, who.workspace.id, None).await?.into_iter().filter(|(target, _)| target.is_wanted);
-    let mut all = tools::list(ctx, who, nothing, toolbox).await?;
+    let mut all = tools::list(ctx, who, nothing).await?;
     let group = |(Target { id, name, .. }, _)| {
         let tools =
             all.extract_if(.., |tool| tool.source_ref.as_ref().is_some_and(|source| source.server_id == id)).collect();

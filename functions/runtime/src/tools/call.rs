@@ -9,7 +9,7 @@ use tokio::{
 };
 use trama_channels::env::Redactor;
 use trama_shared::{
-    Ctx, Error, Kind, Result, http::request::MAX_BODY_BYTES, input::clip, operation::Call, secrets::redact,
+    Ctx, Error, Kind, Result, http::request::MAX_BODY_BYTES, input::clip, operation::Call, redaction::redact,
 };
 
 use super::{Reach, Source, Tool, Toolbox};

@@ -13,7 +13,7 @@ use trama_shared::{
 };
 
 use super::{
-    Source, Tool, Toolbox,
+    Source, Tool,
     policy::{Approval, Policies, PolicyView},
 };
 use crate::{
@@ -21,19 +21,14 @@ use crate::{
     fsm::{HumanPolicy, OnTimeout, RetryPolicy, TimeoutPolicy},
 };
 
-pub fn operations(tools: &Toolbox) -> Vec<Operation> {
-    let (listed, described) = (tools.clone(), tools.clone());
+pub fn operations() -> Vec<Operation> {
     vec![
-        Operation::read("list_tools", "The tools that the caller's runs can use.", move |ctx, who, input| {
-            list(ctx, who, input, listed.clone())
-        })
-        .route(Route::runtime(Method::Get, "/api/v1/tools"))
-        .not_for_guests(),
-        Operation::read("get_tool", "One tool, with its side effects and its policy.", move |ctx, who, input| {
-            get(ctx, who, input, described.clone())
-        })
-        .route(Route::runtime(Method::Get, "/api/v1/tools/{id}").code(Kind::NotFound, "TOOL_NOT_FOUND"))
-        .not_for_guests(),
+        Operation::read("list_tools", "The tools that the caller's runs can use.", list)
+            .route(Route::runtime(Method::Get, "/api/v1/tools"))
+            .not_for_guests(),
+        Operation::read("get_tool", "One tool, with its side effects and its policy.", get)
+            .route(Route::runtime(Method::Get, "/api/v1/tools/{id}").code(Kind::NotFound, "TOOL_NOT_FOUND"))
+            .not_for_guests(),
     ]
 }
 
@@ -112,8 +107,8 @@ async fn policies(ctx: &Ctx, who: &Caller) -> Result<Policies> {
     Ok(ctx.store.get(Policies::key(who.workspace.id)).await?.map(|row| row.data).unwrap_or_default())
 }
 
-pub async fn list(ctx: Ctx, who: Caller, _: Nothing, tools: Toolbox) -> Result<Vec<ToolDescriptor>> {
-    let (policies, tools) = futures::try_join!(policies(&ctx, &who), tools.of(&ctx, &who))?;
+pub async fn list(ctx: Ctx, who: Caller, _: Nothing) -> Result<Vec<ToolDescriptor>> {
+    let (policies, tools) = futures::try_join!(policies(&ctx, &who), crate::toolbox().of(&ctx, &who))?;
     Ok(tools.enabled(&ctx).map(|tool| describe(&ctx, tool, &policies)).collect())
 }
 
@@ -122,8 +117,8 @@ struct ATool {
     id: Line<200>,
 }
 
-async fn get(ctx: Ctx, who: Caller, input: ATool, tools: Toolbox) -> Result<ToolDescriptor> {
-    let tools = tools.of(&ctx, &who).await?;
+async fn get(ctx: Ctx, who: Caller, input: ATool) -> Result<ToolDescriptor> {
+    let tools = crate::toolbox().of(&ctx, &who).await?;
     let tool = tools.find(&ctx, &input.id).map_err(|error| Error::new(Kind::NotFound, error.message))?;
     Ok(ToolDescriptor {
         output_schema: match &tool.source {

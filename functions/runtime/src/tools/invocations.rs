@@ -13,7 +13,7 @@ use trama_shared::{
     store::{retry, to_json},
 };
 
-use super::{Reach, Toolbox};
+use super::Reach;
 use crate::{
     control::{self, LONGEST_WAIT},
     documents,
@@ -26,39 +26,36 @@ use crate::{
     },
 };
 
-pub fn operations(tools: &Toolbox) -> Vec<Operation> {
+pub fn operations() -> Vec<Operation> {
     let route = |method, rest| {
         Route::runtime(method, &format!("/api/v1/tool-{rest}")).code(Kind::NotFound, "TOOL_INVOCATION_NOT_FOUND")
     };
-    let (tools, direct) =
-        (tools.clone(), Route::runtime(Method::Post, "/api/v1/tools/execute").form(Form::Whole).or_pending());
+    let direct = Route::runtime(Method::Post, "/api/v1/tools/execute").form(Form::Whole).or_pending();
     let changes = [
-        Operation::read("cancel_tool_invocation", "Cancel a call that has not ended, and its run with it.", cancel)
-            .starting_a_run()
+        Operation::of_a_run("cancel_tool_invocation", "Cancel a call that has not ended, and its run with it.", cancel)
             .route(route(Method::Post, "invocations/{id}/cancel"))
             .not_for_guests(),
-        Operation::read(
+        Operation::of_a_run(
             "approve_tool_invocation",
             "Approve a waiting call, and wait up to 25 seconds for its result.",
             |ctx, who, input| decide(ctx, who, input, Status::Approved),
         )
-        .starting_a_run()
         .route(route(Method::Post, "approvals/{id}/approve").or_pending())
         .for_admins(),
-        Operation::read("reject_tool_invocation", "Reject a waiting call, which fails its run.", |ctx, who, input| {
-            decide(ctx, who, input, Status::Rejected)
-        })
-        .starting_a_run()
+        Operation::of_a_run(
+            "reject_tool_invocation",
+            "Reject a waiting call, which fails its run.",
+            |ctx, who, input| decide(ctx, who, input, Status::Rejected),
+        )
         .route(route(Method::Post, "approvals/{id}/reject").or_pending())
         .for_admins(),
     ];
     let others = [
-        Operation::read(
+        Operation::of_a_run(
             "execute_tool",
             "Call a tool, as a run of its own, and wait up to 25 seconds for its output.",
-            move |ctx, who, input| execute(ctx, who, input, tools.clone()),
+            execute,
         )
-        .starting_a_run()
         .route(direct.field_code("name", "MISSING_TOOL_NAME"))
         .not_for_guests()
         .trace("run", &["name", "runId"]),
@@ -88,7 +85,7 @@ pub struct Executed {
     data: Value,
 }
 
-pub async fn execute(ctx: Ctx, who: Caller, input: Execute, tools: Toolbox) -> Result<Executed> {
+pub async fn execute(ctx: Ctx, who: Caller, input: Execute) -> Result<Executed> {
     let call = ToolCall {
         id: "direct".into(),
         name: input.name.to_string(),
@@ -99,10 +96,10 @@ pub async fn execute(ctx: Ctx, who: Caller, input: Execute, tools: Toolbox) -> R
     let mut submission = Submission::new(&who, session, &input, Task::Tool(call));
     submission.spec.tools = vec![input.name.to_string()];
     // What may outlast the request is left to a worker, since Lambda stops a function once it has answered.
-    let is_quick = tools.find(&ctx, &input.name).is_ok_and(|tool| tool.reach != Reach::Outside);
+    let is_quick = crate::toolbox().find(&ctx, &input.name).is_ok_and(|tool| tool.reach != Reach::Outside);
     let (run_id, mut vigil) =
         (submission.run, Vigil::start(&*ctx.doorbell, Topic::RunRest(submission.run), LONGEST_WAIT));
-    submission.submit(&ctx, is_quick.then(|| engine::handler(tools, None)).as_ref()).await?;
+    submission.submit(&ctx, is_quick.then(|| engine::handler(None)).as_ref()).await?;
     let mut run = Run::require(&ctx.store, who.workspace.id, run_id).await?;
     run.follow(&ctx.store, &mut vigil, State::is_at_rest).await?;
 

@@ -4,7 +4,7 @@ use trama_shared::{
     Context, Error, Result,
     principal::Bearer,
     records::{credentials::Scope, workspace::Role},
-    secrets::redact,
+    redaction::redact,
 };
 
 use super::{
@@ -56,7 +56,7 @@ impl Judge<'_> {
     pub fn terms(&self, call: &ToolCall) -> Result<Terms, Ruling> {
         let refuse = |code, message: &str| Ruling::Unauthorized(Failure::new(code, redact(message)));
         let refused = |error: Error| refuse(error.code.unwrap_or("TOOL_EXECUTION_ERROR"), &error.public_message());
-        if !self.spec.tools.iter().any(|name| *name == call.name || name.strip_prefix("mcp.") == Some(&call.name)) {
+        if !self.spec.tools.iter().any(|name| *name == call.name || crate::mcp::plain_name(name) == call.name) {
             return Err(refuse("TOOL_NOT_FOUND", "This run was not given that tool"));
         }
         let (who, policies) = self.standing.as_ref().ok_or_else(|| {

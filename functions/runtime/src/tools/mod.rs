@@ -22,11 +22,8 @@ use trama_shared::{
 use crate::{coding, hosted, mcp::Catalogue, model::ToolDefinition};
 use tool::{Nature, Reach, Source, Tool};
 
-pub fn operations(tools: &Toolbox) -> Vec<Operation> {
-    [catalogue::operations(tools), invocations::operations(tools), vec![policy::operation(tools)]]
-        .into_iter()
-        .flatten()
-        .collect()
+pub fn operations() -> Vec<Operation> {
+    [catalogue::operations(), invocations::operations(), vec![policy::operation()]].into_iter().flatten().collect()
 }
 
 #[derive(Clone)]
@@ -61,8 +58,7 @@ impl Toolbox {
 
     /// With the tools of the caller's workspace's MCP servers.
     pub async fn of(&self, ctx: &Context, who: &Principal) -> Result<Self> {
-        let key = Catalogue::key(who.workspace.id);
-        Ok(self.with(ctx, who.workspace.id, who.read(ctx, [key.address.clone()]).await?.get(key)?))
+        Ok(self.with(ctx, who.workspace.id, who.get(ctx, Catalogue::key(who.workspace.id)).await?))
     }
 
     fn owns_all<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> bool {
@@ -120,6 +116,10 @@ impl Toolbox {
     /// The names of all that the caller could use themselves, up to as many as every provider takes.
     pub fn allowed(&self, ctx: &Context, who: &Bearer) -> Vec<String> {
         self.enabled(ctx).filter(|tool| tool.authorize(who).is_ok()).take(128).map(|tool| tool.name().into()).collect()
+    }
+
+    pub(crate) fn permits(&self, ctx: &Context, who: &Bearer, name: &str) -> bool {
+        self.enabled(ctx).any(|tool| tool.answers_to(name) && tool.authorize(who).is_ok())
     }
 
     pub(crate) fn definitions<'a>(&'a self, ctx: &'a Context, names: &[String]) -> Vec<ToolDefinition<'a>> {

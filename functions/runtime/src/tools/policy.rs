@@ -13,7 +13,7 @@ use trama_shared::{
     store::{Key, Store, Write},
 };
 
-use super::{Nature, Reach, Tool, Toolbox};
+use super::{Nature, Reach, Tool};
 use crate::engine::{Run, Spec, calls::SideEffect, reviews::Gate};
 
 const USUAL_TIMEOUT_MILLIS: u32 = 20_000;
@@ -22,12 +22,11 @@ const MAX_TIMEOUT_MILLIS: u32 = 120_000;
 const MAX_ATTEMPTS: u32 = 5;
 const MAX_LIFE_SECONDS: u32 = 90 * 24 * 3600;
 
-pub fn operation(tools: &Toolbox) -> Operation {
-    let tools = tools.clone();
+pub fn operation() -> Operation {
     Operation::write(
         "set_tool_policy",
         "Say whether a tool's calls need approval, and from whom. Unless `partial`, it replaces the tool's whole policy. It ends each `alwaysAllow` of it.",
-        move |ctx, who, input| set(ctx, who, input, tools.clone()),
+        set,
     )
     .action()
     .for_admins()
@@ -140,7 +139,7 @@ impl Policies {
 
     /// The write after which this tool needs no approval: for the run's agent, or with none for anyone.
     pub async fn always_allow(store: &Store, run: &Run, tool: &str) -> Result<Write> {
-        let (key, tool) = (Self::key(run.workspace), tool.trim_start_matches("mcp."));
+        let (key, tool) = (Self::key(run.workspace), crate::mcp::plain_name(tool));
         let found = store.get(key.clone()).await?;
         let mut policies = found.as_deref().cloned().unwrap_or_default();
         let name = run.state.spec.summons().map_or(tool.into(), |summons| excuse(tool, summons.agent));
@@ -180,8 +179,8 @@ struct PolicySet {
     approval: Approval,
 }
 
-async fn set(ctx: Ctx, who: Caller, input: SetPolicy, tools: Toolbox) -> Result<Change<PolicySet>> {
-    let tools = tools.of(&ctx, &who).await?;
+async fn set(ctx: Ctx, who: Caller, input: SetPolicy) -> Result<Change<PolicySet>> {
+    let tools = crate::toolbox().of(&ctx, &who).await?;
     let (tool_id, key) = (tools.find(&ctx, &input.tool_id)?.name().to_owned(), Policies::key(who.workspace.id));
     let within = |field, value: Option<u32>, most| match value {
         Some(value) if !(1..=most).contains(&value) => {

@@ -72,7 +72,7 @@ impl Tool {
 
     /// An MCP tool also goes by its stable id.
     pub fn answers_to(&self, name: &str) -> bool {
-        name == self.name() || (self.foreign().is_some() && name.strip_prefix("mcp.") == Some(self.name()))
+        name == self.name() || (self.foreign().is_some() && crate::mcp::plain_name(name) == self.name())
     }
 
     pub fn description(&self) -> &str {

@@ -12,7 +12,7 @@ use trama_shared::{
     time::Time,
 };
 
-use super::{Sight, missing, narration, session_id, sight};
+use super::{Sight, narration, session_id};
 use crate::engine::{Fact, Run, State};
 
 /// The most that one answer has.
@@ -150,8 +150,8 @@ impl Chronicle {
             watch(fact, step.seq);
             narrator.add(fact, step, before);
         };
-        let run = Run::load_watching(&ctx.store, who.workspace.id, id, both).await?.ok_or_else(missing)?;
-        Ok(Self { sight: sight(ctx, who, &run).await?.ok_or_else(missing)?, run, events: narrator.events })
+        let (run, sight) = super::load_watching(ctx, who, id, both).await?;
+        Ok(Self { sight, run, events: narrator.events })
     }
 
     /// Those whose types begin in one of these ways.

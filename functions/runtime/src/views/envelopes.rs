@@ -19,10 +19,10 @@ use trama_shared::{
 use super::{
     Sight,
     chronicle::{Event, Narrator},
-    missing, narration, sight,
+    narration,
 };
 use crate::{
-    engine::{Run, Task},
+    engine::Task,
     external::{KNOWN_TYPES, Redaction, Reported},
 };
 
@@ -107,11 +107,8 @@ impl Envelope {
 async fn read(ctx: Ctx, who: Caller, input: Read) -> Result<Replay> {
     let (after, limit) = (input.after.unwrap_or_default().0, input.limit.get());
     let mut narrator = Narrator::new(input.run_id, after, limit + 1);
-    let run = Run::load_watching(&ctx.store, who.workspace.id, input.run_id, |fact, step, before| {
-        narrator.add(fact, step, before)
-    });
-    let run = run.await?.ok_or_else(missing)?;
-    let sight = sight(&ctx, &who, &run).await?.ok_or_else(missing)?;
+    let (run, sight) =
+        super::load_watching(&ctx, &who, input.run_id, |fact, step, before| narrator.add(fact, step, before)).await?;
     if let Some(room) = run.state.spec.room.filter(|_| who.is_agent())
         && members::has_guests(&ctx.store, run.workspace, room).await?
     {

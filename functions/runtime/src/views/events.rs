@@ -13,9 +13,8 @@ use trama_shared::{
 
 use super::{
     chronicle::{EventView, MAX_EVENTS, Narrator},
-    missing, run_route, sight, sight_again,
+    run_route, sight_again,
 };
-use crate::engine::Run;
 
 pub fn operation() -> Operation {
     Operation::read(
@@ -38,12 +37,9 @@ struct ListEvents {
 async fn list(ctx: Ctx, who: Caller, input: ListEvents) -> Result<Vec<EventView>> {
     let mut vigil = Vigil::start(&*ctx.doorbell, Topic::RunStep(input.run), input.wait_ms.get());
     let mut narrator = Narrator::new(input.run, input.after.unwrap_or_default().0, MAX_EVENTS);
-    let run = Run::load_watching(&ctx.store, who.workspace.id, input.run, |fact, step, before| {
-        narrator.add(fact, step, before)
-    })
-    .await?;
-    let mut run = run.ok_or_else(missing)?;
-    let (mut sight, mut has_waited) = (sight(&ctx, &who, &run).await?.ok_or_else(missing)?, false);
+    let (mut run, mut sight) =
+        super::load_watching(&ctx, &who, input.run, |fact, step, before| narrator.add(fact, step, before)).await?;
+    let mut has_waited = false;
     while narrator.events.is_empty() && !run.state.has_ended() && vigil.again().await {
         run.catch_up(&ctx.store, |fact, step, before| narrator.add(fact, step, before)).await?;
         has_waited = true;

@@ -32,7 +32,7 @@ pub fn operation() -> Operation {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct ListRuns {
-    /// Not only the caller's own, but all that they can see, chat turns aside.
+    /// Not only the caller's own, but all that they can see. Others' chat turns are listed only with the one status `waiting_human`.
     all: Option<Flag>,
     status: Option<input::List<Choice<RunStatus>>>,
     session_id: Option<SessionName>,

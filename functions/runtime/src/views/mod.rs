@@ -2,12 +2,12 @@
 
 pub mod chronicle;
 mod commands;
+mod envelopes;
 mod events;
 pub mod invocation;
 mod list;
 pub mod narration;
 mod projections;
-mod replay;
 mod run;
 
 use std::{fmt, str::FromStr};
@@ -17,6 +17,7 @@ use trama_shared::{
     Ctx, Error, Kind, Result,
     ids::RunId,
     input,
+    log::Head,
     operation::{Method, Operation, Route},
     principal::Principal,
     records::workspace::Role,
@@ -25,10 +26,10 @@ use trama_shared::{
 pub use commands::CommandView;
 pub use projections::FsmView;
 
-use crate::engine::{Run, Spec, listing::Listing};
+use crate::engine::{Fact, Run, Spec, State, listing::Listing};
 
 pub fn operations() -> Vec<Operation> {
-    [commands::operation(), events::operation(), run::operation(), list::operation(), replay::operation()]
+    [commands::operation(), events::operation(), run::operation(), list::operation(), envelopes::operation()]
         .into_iter()
         .chain(projections::operations())
         .collect()
@@ -73,7 +74,17 @@ async fn sight_again(ctx: &Ctx, who: &Principal, run: &Run) -> Result<Sight> {
 }
 
 pub async fn load(ctx: &Ctx, who: &Principal, id: RunId) -> Result<(Run, Sight)> {
-    let run = Run::load(&ctx.store, who.workspace.id, id).await?.ok_or_else(missing)?;
+    load_watching(ctx, who, id, |_, _, _| {}).await
+}
+
+/// `watch` is shown each fact before the caller's right is known.
+pub async fn load_watching(
+    ctx: &Ctx,
+    who: &Principal,
+    id: RunId,
+    watch: impl FnMut(&Fact, Head, &State),
+) -> Result<(Run, Sight)> {
+    let run = Run::load_watching(&ctx.store, who.workspace.id, id, watch).await?.ok_or_else(missing)?;
     let sight = sight(ctx, who, &run).await?.ok_or_else(missing)?;
     Ok((run, sight))
 }

@@ -18,7 +18,7 @@ use super::{
     run::final_output,
     run_route,
 };
-use crate::engine::{Task, harness};
+use crate::engine::{Task, stages};
 
 const POLICY: &[&str] = &["tool.policy."];
 const MEMORY_WRITES: &[&str] = &["memory.write.committed"];
@@ -95,9 +95,9 @@ impl FsmView {
                 Vec::from_iter(process.edges_from(&current_state).map(|edge| json!(edge))),
             ),
             _ => (
-                harness::ID,
-                harness::VERSION,
-                json!(harness::TERMINAL),
+                stages::ID,
+                stages::VERSION,
+                json!(stages::TERMINAL),
                 state.stage.successors().iter().map(|to| json!({"to": to})).collect(),
             ),
         };
@@ -119,7 +119,7 @@ impl FsmView {
                 Task::Process(process) => {
                     process.transitions.iter().map(|edge| [edge.from.to_string(), edge.to.to_string()]).collect()
                 }
-                _ => harness::Stage::usual_edges().map(|(from, to)| [from.to_string(), to.to_string()]).collect(),
+                _ => stages::Stage::usual_edges().map(|(from, to)| [from.to_string(), to.to_string()]).collect(),
             },
             current_state,
         }

@@ -16,7 +16,7 @@ use trama_shared::{
 
 use super::{Sight, invocation::ToolResult, load, run_route, session_id, sight_again};
 use crate::{
-    engine::{Failure, Phase, Run, State, Task, harness},
+    engine::{Failure, Phase, Run, State, Task, stages},
     external::External,
     history,
     hosted::Answer,
@@ -137,7 +137,7 @@ impl RunView {
             workflow_ref: labels
                 .workflow
                 .as_ref()
-                .map_or_else(|| json!({"id": harness::ID, "version": harness::VERSION}), |workflow| json!(workflow)),
+                .map_or_else(|| json!({"id": stages::ID, "version": stages::VERSION}), |workflow| json!(workflow)),
             agent_ref: labels.agent.as_ref().map(|id| json!({"id": id})),
             agent_id: spec.agent.or(spec.summons().map(|summons| summons.agent)),
             kind,

@@ -13,7 +13,7 @@ use trama_shared::{
     log::Head,
     operation::{Method, Operation, Route},
     principal::{Caller, Principal},
-    secrets::redact_json,
+    redaction::redact_json,
     time::Time,
 };
 
@@ -40,16 +40,14 @@ pub fn operations() -> Vec<Operation> {
     };
     let start = route(Method::Post, "/{name}/execute").or_pending().field_code("context", "MISSING_CONTEXT");
     vec![
-        Operation::read("execute_workflow", "Run a workflow, and wait up to 25 seconds for its end.", execute)
-            .starting_a_run()
+        Operation::of_a_run("execute_workflow", "Run a workflow, and wait up to 25 seconds for its end.", execute)
             .route(start.code(Kind::Invalid, "WORKFLOW_EXECUTION_ERROR"))
             .not_for_guests()
             .trace("run", &["name", "runId"]),
         Operation::read("get_workflow_execution", "How far a workflow's run has got.", get)
             .route(of_execution(Method::Get, ""))
             .not_for_guests(),
-        Operation::read("cancel_workflow_execution", "Stop a workflow's run.", cancel)
-            .starting_a_run()
+        Operation::of_a_run("cancel_workflow_execution", "Stop a workflow's run.", cancel)
             .route(of_execution(Method::Post, "/cancel"))
             .not_for_guests()
             .trace("run", &["executionId"]),

@@ -21,7 +21,6 @@ use trama_shared::{
     log::Head,
     operation::Operation,
     principal::Principal,
-    records::workspace::Role,
     schema,
     store::{Key, Partition, Row, Store, Write, contended},
     time::Time,
@@ -43,11 +42,13 @@ pub(crate) fn operations() -> Vec<Operation> {
         tree::operations(),
         write::operations(),
     ];
-    let for_members = |operation: Operation| {
-        let role = operation.policy.role.max(Role::Member);
-        operation.role(role)
-    };
-    groups.into_iter().flatten().map(Operation::beyond_a_room).chain(memory::operations()).map(for_members).collect()
+    groups
+        .into_iter()
+        .flatten()
+        .map(Operation::beyond_a_room)
+        .chain(memory::operations())
+        .map(Operation::not_for_guests)
+        .collect()
 }
 
 type Title = Line<300>;

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use trama_shared::{
     Commit, Ctx, Error, Result,
     ids::{self, DocId, MemberId, ProposalId, WorkspaceId},
-    input::{ListCursor, ListLimit, Paging, Text},
+    input::{ListCursor, ListLimit, Text},
     operation::{Change, Operation},
     principal::{Caller, Principal},
-    store::{Key, More, Partition, Range, Row, Store, Write},
+    store::{Key, More, Partition, Row, Store, Write},
     time::Time,
 };
 
@@ -149,7 +149,7 @@ async fn list(ctx: Ctx, who: Caller, List { doc_id, limit, cursor }: List) -> Re
     if let Some(id) = doc_id {
         Doc::find(&ctx, &who, id, DocKind::Doc).await?;
     }
-    let range = Range { descending: true, ..Paging { limit, cursor }.range() };
+    let range = limit.descending(cursor);
     let (proposals, more) = ctx.store.list(&listed(who.workspace.id, doc_id), range).await?.split();
     Ok(Proposals { proposals, more })
 }

@@ -9,7 +9,7 @@ use trama_shared::{
     operation::{Method, Operation, Route},
     principal::{Caller, Principal},
     search::{Corpus, Hit, Loaded, Query, QueryText},
-    store::{More, Range, Store},
+    store::{More, Store},
 };
 
 use super::{ADoc, DOC_PATH, Doc, DocKind, PATH, WholeDoc};
@@ -58,7 +58,7 @@ impl List {
 
     async fn page(self, ctx: &Ctx, who: &Principal, kind: DocKind) -> Result<(Vec<Doc>, More)> {
         let list = kind.list(who.workspace.id, self.place());
-        let range = Range { beyond: self.cursor.map(Into::into), descending: true, limit: self.limit.get() };
+        let range = self.limit.descending(self.cursor);
         Ok(ctx.store.list(&list, range).await?.split())
     }
 }

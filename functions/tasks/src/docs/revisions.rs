@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use trama_shared::{
     Ctx, Error, Result,
     ids::{DocId, MemberId, WorkspaceId},
-    input::{ListCursor, ListLimit, Paging, Whole},
+    input::{ListCursor, ListLimit, Whole},
     operation::{Method, Operation, Route},
     principal::Caller,
-    store::{Key, More, Partition, Range, Write},
+    store::{Key, More, Partition, Write},
     time::Time,
 };
 
@@ -71,7 +71,7 @@ struct Revisions {
 
 async fn list(ctx: Ctx, who: Caller, List { doc_id, limit, cursor }: List) -> Result<Revisions> {
     let doc = Doc::find(&ctx, &who, doc_id, DocKind::Doc).await?;
-    let range = Range { descending: true, ..Paging { limit, cursor }.range() };
+    let range = limit.descending(cursor);
     let (revisions, more) = ctx.store.list(&Revision::of(who.workspace.id, doc.id), range).await?.split();
     Ok(Revisions { revisions, more })
 }

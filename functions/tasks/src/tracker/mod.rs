@@ -137,12 +137,8 @@ impl Filed {
     /// Those of these numbers that have a task, in their order. It checks no access.
     async fn each(store: &Store, workspace: WorkspaceId, numbers: Vec<u64>) -> Result<Vec<Filed>> {
         let keys = Vec::from_iter(numbers.into_iter().map(|number| tracker(workspace).key(number)));
-        let (items, mut found) =
-            (store.get_all(Vec::from_iter(keys.iter().map(|key| key.address.clone()))).await?, Vec::new());
-        for key in keys {
-            found.extend(items.get(key)?.and_then(|mut row| Some(Filed { task: row.data.value.take()?, row })));
-        }
-        Ok(found)
+        let rows = store.get_rows(keys).await?.into_iter().flatten();
+        Ok(rows.filter_map(|mut row| Some(Filed { task: row.data.value.take()?, row })).collect())
     }
 
     async fn visible(ctx: &Ctx, who: &Principal, name: TaskRef, what: &str) -> Result<Filed> {

@@ -118,8 +118,8 @@ impl Fields {
 }
 
 async fn check_move(ctx: &Ctx, who: &Principal, creator: MemberId, to: Option<RoomId>) -> Result<()> {
-    let Some(room) = to else { return who.check_not_confined() };
-    let room = who.enter(ctx, room).await?.ok_or_else(|| Error::not_found("Channel"))?;
+    let Some(room) = to else { return who.check_not_shut_in() };
+    let room = who.require_room(ctx, room).await?;
     // To everyone else, that is the same as deleting it.
     match room.visibility == Visibility::Public || creator == who.member.id || who.acts_as_admin() {
         true => Ok(()),

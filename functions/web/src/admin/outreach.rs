@@ -47,11 +47,10 @@ async fn people(view: &View) -> Result<Markup> {
     struct Found {
         people: Vec<Person>,
         total: usize,
-        complete: bool,
     }
     // Of `Ana <ana@example.com>`, the address.
     let typed = view.param("q").and_then(|typed| typed.trim().trim_end_matches('>').rsplit('<').next());
-    let Found { people, total, complete } = view.read("find_people", json!({"q": typed})).await?;
+    let Found { people, total } = view.read("find_people", json!({"q": typed})).await?;
     let link = |email: &str| view.with(&[("email", Some(email))]);
     let rows = html! { @for person in &people { tr {
         td { a href=(link(&person.email)) { (person.name.as_ref().unwrap_or(&person.email)) } small { (person.email) } }
@@ -69,7 +68,6 @@ async fn people(view: &View) -> Result<Markup> {
         }
         (table(&["Person", "Joined", "Follow-up"], "Nobody is found.", rows))
         @if total > people.len() { p.quiet { "These are " (people.len()) " of " (total) "." } }
-        @if !complete { p.quiet { "Older accounts are still being listed. Look again in a moment." } }
         @if let Some(address) = typed.filter(|typed| total == 0 && typed.contains('@')) { p { a.button href=(link(address)) { "Open " (address) } } }
     };
     Ok(section("People", "", body))

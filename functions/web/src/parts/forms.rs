@@ -43,7 +43,8 @@ impl Act {
         html! {
             button type="button" class=(class) aria-label=[label] title=[label]
                 data-do=(self.operation) data-input=(self.input)
-                data-ask=[self.question] data-then=[self.then] data-secret=[self.secret] { (content) }
+                data-ask=[self.question] data-then=[self.then]
+                data-secret=[self.secret] data-follow-up=[self.follow_up] { (content) }
         }
     }
 

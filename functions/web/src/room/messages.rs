@@ -201,7 +201,7 @@ pub async fn excerpts(view: &View, messages: &[Message]) -> Result<Markup> {
                             (Some(snippet), _) => p { (snippet) },
                             (_, Some(card)) => p {
                                 "Asks to use " code { (card.tool_id.as_deref().unwrap_or("more of its budget")) }
-                                " " (badge(&card.status))
+                                " " (badge(card.status))
                             },
                             _ => (markdown::message(&clip(&message.body, 600))),
                         }

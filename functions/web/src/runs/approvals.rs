@@ -7,6 +7,7 @@ use trama_channels::messages::cards::ApprovalCard;
 use trama_shared::{
     Result,
     ids::{MemberId, RunId},
+    records::runs::ReviewStatus,
 };
 
 use crate::{
@@ -22,7 +23,7 @@ pub struct Request {
     run_id: RunId,
     subject_hash: String,
     revision: u32,
-    status: String,
+    status: ReviewStatus,
     reason: Option<String>,
     requested_by: MemberId,
     allowed_decision_scopes: Vec<String>,
@@ -82,7 +83,7 @@ impl Request {
             )
         };
         let (Call { tool_id, input }, is_admin, is_pending) =
-            (&self.metadata, view.who.acts_as_admin(), self.status == "pending");
+            (&self.metadata, view.who.acts_as_admin(), self.status == ReviewStatus::Pending);
         // Nobody approves a call that they have not been shown.
         let is_shown = tool_id.is_none() || !input.is_null();
         let console = view.url(format_args!("/runs/{}", self.run_id));
@@ -91,7 +92,7 @@ impl Request {
                 h3 {
                     (icon("shield"))
                     @if let Some(tool) = tool_id { "Use " code { (tool) } } @else { "Go on" }
-                    (badge(&self.status))
+                    (badge(json!(self.status).as_str().unwrap_or_default()))
                 }
                 @if let Some(reason) = &self.reason {
                     p.quiet { (reason) "." " For " (names.of(self.requested_by)) "." }
@@ -144,8 +145,9 @@ async fn draw_all(view: &View, title: &str, requests: Vec<Request>) -> Result<Ma
 /// Those that the person can decide. It is empty if there are none.
 pub async fn waiting(view: &View) -> Result<Markup> {
     let mut pending: Vec<Request> =
-        if view.is_guest() { Vec::new() } else { view.items("list_human_tasks", "data", json!({"limit": 20})).await? };
+        if view.is_guest() { Vec::new() } else { view.items("list_human_tasks", "data", json!({})).await? };
     pending.retain(|request| view.who.acts_as_admin() || (request.requested_by == view.me() && !request.needs_admin()));
+    pending.truncate(20);
     draw_all(view, "Waiting for your approval", pending).await
 }
 

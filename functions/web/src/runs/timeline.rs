@@ -14,20 +14,8 @@ use crate::{
 
 const PAGES: usize = 5;
 /// The engine's own book-keeping, which is shown only when all events are asked for.
-const ROUTINE: [&str; 12] = [
-    "fsm.",
-    "tool.authorization.",
-    "tool.policy.",
-    "tool.invocation.",
-    "tool.output.",
-    "context.",
-    "react.",
-    "agent.",
-    "memory.",
-    "inference.",
-    "runtime.",
-    "run.lease",
-];
+const ROUTINE: [&str; 7] =
+    ["fsm.", "tool.authorization.", "tool.policy.", "tool.output.", "context.", "memory.", "runtime."];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -76,7 +76,7 @@ pub async fn draw(view: &View) -> Result<Markup> {
     let owner = |id| members.iter().find(|member| Some(member.id) == id).map_or("Nobody", |member| &member.name);
     let rows = html! { @for agent in members.iter().filter(|member| member.kind == MemberKind::Agent) { tr {
         td { .person { (avatar(agent.id, &agent.name, true)) span { (agent.name) small { (agent.mention) } } } }
-        td { (badge(if agent.archived { "archived" } else if agent.hosted { "hosted" } else { "external" })) }
+        td { (badge(if agent.archived { "archived" } else if agent.hosted { "hosted" } else if agent.remote { "remote" } else { "external" })) }
         td { (owner(agent.owner_id)) }
         td.end { @if view.manages(agent.owner_id) {
             a.button href=(view.with(&[("agent", Some(&agent.id.to_string()))]))
@@ -154,7 +154,7 @@ async fn one(view: &View, agent: Agent) -> Result<Markup> {
         (field("Name", html! { input name="name" required value=(agent.name); }))
         @if is_hosted {
             (equipment(view, &agent).await?)
-        } @else {
+        } @else if agent.kind == "remote" {
             (hinted("A new URL", "Each summons is sent there, signed with a new secret.", html! {
                 input name="url" type="url";
             }))

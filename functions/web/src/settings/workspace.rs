@@ -58,7 +58,9 @@ pub async fn draw(view: &View) -> Result<Markup> {
                 }
             }
             p.buttons {
-                @if view.who.acts_as_admin() { button type="button" data-open="new-workspace" { "New workspace" } }
+                @if view.who.acts_as_admin() || view.app.ctx.settings.open_registration {
+                    button type="button" data-open="new-workspace" { "New workspace" }
+                }
                 @if view.may("delete_workspace") {
                     button.danger type="button" data-open="delete-workspace" { "Delete this workspace" }
                 }

@@ -12,7 +12,7 @@ use super::{
     Target,
     input::{read_bytes, read_text},
     output::{Format, cell, items},
-    remote::{CATALOGUE, route_of},
+    remote::route_of,
 };
 
 #[derive(clap::Args)]
@@ -40,7 +40,7 @@ pub struct Call {
 fn callable() -> impl Iterator<Item = &'static Operation> {
     let has_json =
         |operation: &&Operation| route_of(operation).is_none_or(|route| !matches!(route.form, Form::Page(_)));
-    CATALOGUE.iter().map(|operation| &**operation).filter(has_json)
+    trama_mcp::catalogue().iter().map(|operation| &**operation).filter(has_json)
 }
 
 /// Gives a shell the names to complete, without the catalogue being built for every other command.

@@ -131,8 +131,7 @@ async fn run(remote: &Remote) -> anyhow::Result<String> {
         (json!({"sessionId": format!("doctor-{}", ids::random()), "input": "Say OK."}), Instant::now());
     let id = remote.call("start_run", request).await?["targetRunId"].take();
     loop {
-        // It is not found until a worker has begun it.
-        let run = remote.call("get_run", json!({"runId": id})).await.unwrap_or_default();
+        let run = remote.call("get_run", json!({"runId": id})).await?;
         match run["status"].as_str() {
             None | Some("queued" | "running") => sleep(Duration::from_millis(100)).await,
             Some("completed") => return Ok(format!("a worker completed one in {} ms", began.elapsed().as_millis())),

@@ -113,7 +113,7 @@ pub async fn log_out() -> anyhow::Result<()> {
     let revoked = saved.revoke().await;
     std::fs::remove_file(path)?;
     ensure!(
-        revoked.as_ref().err().is_none_or(Refusal::is_final),
+        revoked.as_ref().err().is_none_or(Refusal::token_has_ended),
         "the token is forgotten here, but could not be revoked: {:#}",
         revoked.unwrap_err()
     );

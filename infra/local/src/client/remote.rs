@@ -1,13 +1,10 @@
 //! Calling a deployment's operations by name. The catalogue says how, so a new operation needs nothing here.
 
-use std::{
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Client, Method, RequestBuilder, redirect};
+use reqwest::{Client, Method, RequestBuilder, StatusCode, header::HeaderMap, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use trama_shared::{
@@ -22,8 +19,6 @@ const USUAL_URL: &str = "http://127.0.0.1:8787";
 /// A chat turn can take this long.
 const TIME_FOR_A_CALL: Duration = Duration::from_secs(900);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-
-pub static CATALOGUE: LazyLock<Vec<Arc<Operation>>> = LazyLock::new(trama_mcp::catalogue);
 
 #[derive(clap::Args)]
 pub struct Target {
@@ -67,8 +62,7 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    /// Whether the token has ended.
-    pub fn is_final(error: &anyhow::Error) -> bool {
+    pub fn token_has_ended(error: &anyhow::Error) -> bool {
         error.downcast_ref::<Self>().is_some_and(|refusal| refusal.code == "unauthorized")
     }
 }
@@ -125,7 +119,10 @@ impl Remote {
         let (key, mut pause) = (ids::random().to_string(), Duration::from_millis(250));
         loop {
             match self.send(name, input.clone(), &key, LONGEST_PAUSE * 2).await {
-                Err(error) if error.downcast_ref::<Refusal>().is_none_or(|refusal| refusal.is_passing) => {
+                Err(error)
+                    if error.is::<reqwest::Error>()
+                        || error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.is_passing) =>
+                {
                     eprintln!("trama: {}; trying again", super::output::printable(&error.to_string()));
                     tokio::time::sleep(pause).await;
                     pause = LONGEST_PAUSE.min(pause * 2);
@@ -136,10 +133,7 @@ impl Remote {
     }
 
     async fn send(&self, name: &str, mut input: Value, key: &str, patience: Duration) -> anyhow::Result<Value> {
-        let operation = CATALOGUE
-            .iter()
-            .find(|operation| operation.name == name)
-            .with_context(|| format!("there is no operation {name}"))?;
+        let operation = trama_mcp::operation(name).with_context(|| format!("there is no operation {name}"))?;
         let key =
             input.as_object_mut().and_then(|fields| fields.remove("requestId")).map_or(key.into(), |own| cell(&own));
         ensure!(
@@ -166,8 +160,7 @@ impl Remote {
         let status = response.status();
         let Ok(body) = serde_json::from_slice::<Value>(&response.bytes().await.map_err(reqwest::Error::without_url)?)
         else {
-            let message = format!("{} answered {status}, and not as Trama does", self.url);
-            return Err(Refusal { code: String::new(), message, is_passing: status.as_u16() >= 429 }.into());
+            return Err(self.strange(status));
         };
         let output = body["result"]["content"][0]["text"]
             .as_str()
@@ -185,7 +178,7 @@ impl Remote {
             return Err(Refusal { code, message: format!("{message}{advice}"), is_passing }.into());
         }
         if !status.is_success() {
-            bail!("{} answered {status}", self.url);
+            return Err(self.strange(status));
         }
         Ok(if route.is_some_and(|route| route.api == Api::Runtime && route.form != Form::Whole) {
             body["data"].take()
@@ -194,12 +187,19 @@ impl Remote {
         })
     }
 
+    fn strange(&self, status: StatusCode) -> anyhow::Error {
+        let message = format!("{} answered {status}, and not as Trama does", self.url);
+        Refusal { code: String::new(), message, is_passing: status.as_u16() >= 429 }.into()
+    }
+
     fn by_route(&self, route: &Route, input: Value) -> anyhow::Result<RequestBuilder> {
-        let (mut path, mut fields) = (route.path.clone(), serde_json::Map::new());
+        let (mut path, mut fields, mut headers) = (route.path.clone(), serde_json::Map::new(), HeaderMap::new());
         for (name, value) in input.as_object().into_iter().flatten().map(|(field, value)| (route.spell(field), value)) {
             if route.has_in_path(&name) {
                 path = path
                     .replace(&format!("{{{name}}}"), &utf8_percent_encode(&cell(value), NON_ALPHANUMERIC).to_string());
+            } else if route.headers.contains(&name.as_str()) {
+                headers.insert(name.parse::<reqwest::header::HeaderName>()?, cell(value).parse()?);
             } else {
                 fields.insert(name, value.clone());
             }
@@ -209,12 +209,12 @@ impl Remote {
         }
         let method = route.method.name().to_uppercase().parse()?;
         if route.takes_json() {
-            return Ok(self.request(method, &path).json(&fields));
+            return Ok(self.request(method, &path).headers(headers).json(&fields));
         }
         let query = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(fields.iter().map(|(name, value)| (name, cell(value))))
             .finish();
-        Ok(self.request(method, &format!("{path}?{query}")))
+        Ok(self.request(method, &format!("{path}?{query}")).headers(headers))
     }
 
     /// Every page of a list whose items are in `field`.

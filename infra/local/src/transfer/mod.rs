@@ -67,7 +67,7 @@ impl OneWorkspace {
             DataFolder::check_exists(data)?;
         }
         let (store, folder) = self.deployment.open().await?;
-        let id = self.workspace.or(trama_auth::first_workspace(&store).await?);
+        let id = self.workspace.or(trama_auth::operators_workspace(&store).await?);
         let id = id.context("this deployment has no workspace yet; start it and set it up first")?;
         let workspace = store.get(Workspace::key(id)).await?;
         let workspace = workspace.with_context(|| format!("there is no workspace {id}; name one with --workspace"))?;

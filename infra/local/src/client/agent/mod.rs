@@ -109,7 +109,7 @@ impl Options {
                 };
                 match outcome {
                     // Its message or its room may be gone, which is no reason to stop.
-                    Err(error) if error.is::<Refusal>() && !Refusal::is_final(&error) => {
+                    Err(error) if error.is::<Refusal>() && !Refusal::token_has_ended(&error) => {
                         eprintln!("trama: skipped {}: {error}", cell(&mention["id"]))
                     }
                     outcome => outcome?,
@@ -132,8 +132,10 @@ impl Options {
     async fn become_the_agent(&self, person: &Remote, members: &[Value]) -> anyhow::Result<Remote> {
         let name = self.name.as_deref().context("give the agent's --name, or set TRAMA_TOKEN to an agent's token")?;
         let id = match names::find(members, &["mention", "name"], name)? {
-            Some(member) if member["hosted"] == false => cell(&member["id"]),
-            Some(member) => bail!("{} is a person or a hosted agent; choose another --name", cell(&member["mention"])),
+            Some(member) if member["hosted"] == false && member["remote"] == false => cell(&member["id"]),
+            Some(member) => {
+                bail!("{} is a person, or a hosted or remote agent; choose another --name", cell(&member["mention"]))
+            }
             None => {
                 let made = person
                     .call("create_agent", json!({"name": name.trim_start_matches('@'), "kind": "external"}))
@@ -145,7 +147,7 @@ impl Options {
         let path = self.folder(&id)?.join("token.json");
         if let Some(agent) = read_file::<String>(&path)?.map(|token| person.with_token(&token)) {
             match agent.call("whoami", json!({})).await {
-                Err(error) if Refusal::is_final(&error) => {}
+                Err(error) if Refusal::token_has_ended(&error) => {}
                 outcome => return outcome.map(|_| agent),
             }
         }
