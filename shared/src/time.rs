@@ -46,6 +46,11 @@ impl Time {
         Self(self.0 - self.0.rem_euclid(DAY.as_millis() as i64))
     }
 
+    /// In UTC, as `2027-01-31`.
+    pub fn date(self) -> String {
+        format!("{:.10}", self.to_string())
+    }
+
     pub fn start_of_month(self) -> Time {
         let day = jiff::Timestamp::from_millisecond(self.0)
             .map_or(1, |instant| jiff::tz::Offset::UTC.to_datetime(instant).day());

@@ -24,11 +24,6 @@ const SECOND_LOOK: Duration = Duration::from_millis(600);
 /// Their jobs would erase blobs, which no checkpoint brings back.
 const ERASERS: [&str; 3] = ["delete_workspace", "delete_channel", "delete_native_artifact"];
 
-const PAGES: &str = "/ /welcome /?people=1 /c/$room /c/$room?t=$message /c/$room?panel=members /c/$room?panel=about \
-    /c/$room?panel=pins /apps/$artifact /inbox /search?q=w1 /docs /docs/$doc /docs/$doc?edit=1 /tasks /tasks?as=board \
-    /tasks/$task /runs /runs/$run";
-const SETTINGS: &str =
-    "profile workspace members agents connections models tools mcp automations env budgets usage record jobs";
 const COMMANDS: [&str; 7] =
     ["post general hi", "read", "read general", "mentions", "runs", "runs show $run", "approve"];
 
@@ -53,20 +48,16 @@ fn call(attempt: &Attempt) -> Option<Work> {
 }
 
 async fn cases(scene: &Scene) -> Vec<Case> {
-    let fill = |text: &str| {
-        scene.things.iter().rev().fold(text.to_owned(), |text, (name, id)| text.replace(&format!("${name}"), id))
-    };
-    let settings = SETTINGS.split(' ').map(|section| format!("/settings/{section}"));
-    let page = |path: String| {
-        let request = scene.browser.request(fill(&path).replacen("/?", "?", 1).trim_end_matches('/'), None);
-        Case { interface: "Page", name: path, work: Work::Page(request) }
-    };
+    // The sidebar is the same on every page, and so is timed once.
+    let page = |(name, request)| Case { interface: "Page", name, work: Work::Page(request) };
+    let sidebar = ("the sidebar".into(), scene.browser.request("/inbox", Some("sidebar")));
     let command = |line: &str| {
-        let work = Work::Command(fill(line).split(' ').map(Into::into).collect(), scene.person.token.clone().unwrap());
+        let work =
+            Work::Command(scene.fill(line).split(' ').map(Into::into).collect(), scene.person.token.clone().unwrap());
         Case { interface: "CLI", name: line.into(), work }
     };
     let mut cases =
-        Vec::from_iter(PAGES.split(' ').map(String::from).chain(settings).map(page).chain(COMMANDS.map(command)));
+        Vec::from_iter(scene.pages(Some("main")).into_iter().chain([sidebar]).map(page).chain(COMMANDS.map(command)));
     let mut attempts = scene.attempts().await;
     attempts.dedup_by_key(|attempt| (attempt.operation.name, attempt.door));
     for attempt in attempts {

@@ -188,11 +188,14 @@ async fn a_commands_events_reach_the_ledger_and_its_failures_the_thread() {
 }
 
 #[tokio::test]
-async fn a_field_that_a_route_takes_as_a_header_is_sent_as_one() {
+async fn a_header_or_a_body_that_a_route_takes_is_sent_as_one() {
     let app = App::start().await;
     let (machine, token) = (Machine(TempDir::new().unwrap()), app.owner.connect("admin").await.token.unwrap());
     let fields = ["--url", &app.url, "--token", &token, "id=p", "version=1", "name=n", "role=system", "template=t"];
     machine.run(&[&["call", "create_agent_prompt"], &fields[..]].concat()).await;
     let replaced = machine.json(&[&["call", "replace_agent_prompt", "ifMatch=1"], &fields[..]].concat()).await;
     assert_eq!(replaced["revision"], 2);
+    std::fs::write(machine.0.path().join("flow"), trama_tests::hash_stages(1).to_string()).unwrap();
+    machine.run(&[&["call", "load_workflow", "--upload", "flow"], &fields[..4]].concat()).await;
+    app.owner.get("workflows/hash1").await.ok();
 }

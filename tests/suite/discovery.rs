@@ -146,5 +146,5 @@ async fn each_link_in_the_served_manual_leads_to_a_page_and_its_heading() {
             followed += 1;
         }
     }
-    assert!(followed > 50);
+    assert!(followed > 50 && page("/docs/webmcp").await.contains("WebMCP"));
 }

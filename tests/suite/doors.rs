@@ -4,11 +4,15 @@ use trama_shared::operation::Effect;
 use trama_tests::{Checkpoint, scene::Scene};
 
 #[tokio::test]
-async fn every_operation_works_through_each_of_its_doors() {
+async fn every_page_opens_and_every_operation_works_through_each_of_its_doors() {
     let scene = Scene::set(&[]).await;
     let (attempts, app) = (scene.attempts().await, &scene.app);
     app.idle().await;
     let (checkpoint, mut failures) = (Checkpoint::of(app).await, Vec::new());
+    for (name, request) in scene.pages(None) {
+        let status = app.anonymous.request(&request).await.status;
+        failures.extend((status != 200).then(|| format!("the page {name}: {status}")));
+    }
     // Erasing a workspace takes a minute, and its blobs with it.
     for attempt in attempts.iter().filter(|attempt| attempt.operation.name != "delete_workspace") {
         let reply = app.anonymous.request(&attempt.request).await;

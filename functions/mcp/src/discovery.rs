@@ -43,6 +43,10 @@ const GUIDES: [(&str, &str); 23] = [
     ("/docs/chat.md", include_str!("../../../docs/chat.md")),
 ];
 
+/// The pages that hilos's guide to its API links to, and those that take their place.
+const HILOS_GUIDES: [(&str, &str); 2] =
+    [("/docs/webmcp", "/docs/web"), ("/docs/share-from-your-terminal", "/docs/mcp")];
+
 pub fn operations() -> Vec<Operation> {
     vec![
         Operation::read("discover", "Where each way into Trama is.", discover)
@@ -73,6 +77,9 @@ pub fn own_pages(url: &str) -> Vec<Page> {
     pages.extend(GUIDES.map(|(path, text)| {
         Page::new(path.trim_end_matches(".md"), "text/html", "A page of the manual.", || as_html(text))
     }));
+    let at = |path| pages.iter().find(|page| page.path == path);
+    let aliases = HILOS_GUIDES.map(|(theirs, ours)| at(ours).map(|page| page.also_at(theirs)));
+    pages.extend(aliases.into_iter().flatten());
     pages
 }
 

@@ -1,8 +1,16 @@
 //! `list_capabilities`: the machine contract, read off the operations' declarations.
 
+use std::{
+    collections::HashMap,
+    sync::{LazyLock, OnceLock},
+};
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{
+    Map, Value,
+    value::{RawValue, to_raw_value},
+};
 use trama_shared::{
     Ctx, Error, Result,
     input::Line,
@@ -110,8 +118,10 @@ struct Command {
     allowed: bool,
     /// What else must hold.
     condition: Option<&'static str>,
-    input_schema: Map<String, Value>,
-    output_schema: Value,
+    #[schemars(with = "Map<String, Value>")]
+    input_schema: &'static RawValue,
+    #[schemars(with = "Value")]
+    output_schema: &'static RawValue,
     roles: Vec<Role>,
     scopes: Vec<Scope>,
     api_key_permission: Option<Permission>,
@@ -166,7 +176,20 @@ async fn list(_: Ctx, who: Caller, filter: Filter) -> Result<Manifest> {
     })
 }
 
+/// Of its input and its output. They are kept, since making them is most of the work of a manifest.
+fn schemas(operation: &Operation) -> &'static [Box<RawValue>; 2] {
+    type Made = HashMap<&'static str, OnceLock<[Box<RawValue>; 2]>>;
+    static MADE: LazyLock<Made> =
+        LazyLock::new(|| crate::catalogue().iter().map(|operation| (operation.name, OnceLock::new())).collect());
+    MADE[operation.name].get_or_init(|| {
+        let both: [Value; 2] =
+            [operation.standalone_input_schema().into(), operation.standalone_output_schema().into()];
+        both.map(|schema| to_raw_value(&schema).expect("JSON can be written as JSON"))
+    })
+}
+
 fn describe(operation: &Operation, who: &Caller) -> Command {
+    let [input_schema, output_schema] = schemas(operation);
     let (policy, is_person) = (&operation.policy, !who.is_agent());
     let webmcp = PageTool::of(operation).filter(|_| is_person);
     let transports = [
@@ -180,8 +203,8 @@ fn describe(operation: &Operation, who: &Caller) -> Command {
         description: operation.description,
         allowed: operation.authorize(who).is_ok(),
         condition: policy.condition,
-        input_schema: operation.standalone_input_schema(),
-        output_schema: operation.standalone_output_schema().into(),
+        input_schema,
+        output_schema,
         roles: [Role::Owner, Role::Admin, Role::Member, Role::Guest]
             .into_iter()
             .filter(|role| *role >= policy.role)

@@ -83,7 +83,7 @@ impl Briefing<'_> {
         let (mut wanted, mut values, agent) =
             (Vec::from_iter(self.prompts), self.variables.clone(), spec.labels.agent.as_deref());
         wanted.sort_by_key(|wanted| Reverse(wanted.priority.unwrap_or(0)));
-        let today = format!("{:.10}", ctx.now().to_string());
+        let today = ctx.now().date();
         let known = [
             ("agent_id", agent.unwrap_or("default").into()),
             ("user_id", spec.user.to_string()),

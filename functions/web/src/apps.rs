@@ -83,7 +83,7 @@ pub async fn page(view: Arc<View>) -> Result<Page> {
         @if view.may("connect_native_artifact_github") {
             (section("GitHub", "A pull request adds the kept version's files to the repository.", github(&app, &id)))
             p.buttons {
-                (act("delete_native_artifact", json!({"artifactId": app.id, "confirm": "delete app permanently"}))
+                (act("delete_native_artifact", json!({"artifactId": app.id})).confirmed()
                     .asking(format!("Delete {} and all its versions for good?", app.title))
                     .then(room.clone())
                     .danger("Delete this app"))

@@ -252,7 +252,7 @@ pub async fn one(view: Arc<View>) -> Result<Page> {
     let id: Value = json!({"taskId": task.id});
     let actions = html! {
         @if view.may("delete_task") {
-            (act("delete_task", json!({"taskId": task.id, "confirm": "delete task permanently"}))
+            (act("delete_task", json!({"taskId": task.id})).confirmed()
                 .asking("Delete this task for good?")
                 .then(view.url("/tasks"))
                 .icon_button("trash", "Delete"))

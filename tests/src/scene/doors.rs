@@ -123,3 +123,24 @@ impl Scene {
         attempts
     }
 }
+
+const PAGES: &str = "/ /welcome /?people=1 /c/$room /c/$room?t=$message /c/$room?panel=members /c/$room?panel=about \
+    /c/$room?panel=pins /apps/$artifact /inbox /search?q=w1 /docs /docs/$doc /docs/$doc?edit=1 /tasks /tasks?as=board \
+    /tasks/$task /runs /runs/$run";
+const SETTINGS: &str =
+    "profile workspace members agents connections models tools mcp automations env budgets usage record jobs";
+
+impl Scene {
+    /// With the things that it names in their places.
+    pub fn fill(&self, text: &str) -> String {
+        self.things.iter().rev().fold(text.into(), |text, (name, id)| text.replace(&format!("${name}"), id))
+    }
+
+    /// Each page of the workspace, by its name, or this region of it.
+    pub fn pages(&self, region: Option<&str>) -> Vec<(String, Request)> {
+        let settings = SETTINGS.split(' ').map(|section| format!("/settings/{section}"));
+        let request =
+            |path: &str| self.browser.request(self.fill(path).replacen("/?", "?", 1).trim_end_matches('/'), region);
+        PAGES.split(' ').map(String::from).chain(settings).map(|path| (path.clone(), request(&path))).collect()
+    }
+}

@@ -122,7 +122,7 @@ keep_native_artifact_version S member write {"artifactId": "$artifact", "version
 leave_workspace        ST   guest   admin  {"confirm": "change workspace ownership"}
 link_pr                STA  member  write  {"channelId": "$room", "repoFullName": "a/b", "prNumber": 1}
 link_repo              STA  member  write  {"channelId": "$room", "repoFullName": "a/c"}
-list_actions           ST   admin   admin  {}
+list_actions           ST   admin   admin  {"limit": "20"}
 list_activity          ST   guest   read   {}
 list_agent_prompts     ST   member  read   {}
 list_agent_templates   ST   member  read   {}
@@ -131,7 +131,7 @@ list_automations       STA  member  read   {"channelId": "$room"}
 list_capabilities      STA  guest   read   {}
 list_channel_env       ST   member  read   {"channelId": "$room"}
 list_channel_members   STA  guest   read   {"channelId": "$room"}
-list_channels          STA  guest   read   {}
+list_channels          STA  guest   read   {"limit": "20"}
 list_channels_at_hand  ST   guest   read   {}
 list_connections       ST   guest   read   {}
 list_conversation_messages STK  guest   read   {"id": "$conversation"}
@@ -169,7 +169,7 @@ list_skills            ST   member  read   {}
 list_tasks             STA  member  read   {}
 list_temp_sessions     STK  guest   read   {}
 list_tools             ST   member  read   {}
-list_unread            STA  guest   read   {}
+list_unread            STA  guest   read   {"limit": "20"}
 list_usage             STK  guest   read   {}
 list_workflows         ST   member  read   {}
 list_workspaces        S    guest   read   {}

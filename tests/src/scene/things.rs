@@ -41,11 +41,11 @@ pub async fn common(app: &App) -> Things {
     let proposal = owner.act("propose_doc_edit", json!({"docId": doc, "body": "new"})).await.ok()["proposalId"].take();
     // One workflow, one skill and one prompt, all of one name. The workflow waits for approval.
     let shelved = ids::random().to_string();
-    let stage = json!({"id": "a", "type": "tool-call", "tools": ["list_channels"]});
+    let stage = json!({"id": "a", "type": "tool-call", "tools": ["get_workspace_memory"]});
     let (workflow, skill) =
         (json!({"name": shelved, "stages": [stage]}), format!("---\nid: {shelved}\nname: n\ndescription: d\n---\n"));
     owner.post("workflows", workflow.clone()).await.ok();
-    owner.set_policy("list_channels", "required").await;
+    owner.set_policy("get_workspace_memory", "required").await;
     owner
         .post(
             "runtime/agent-prompts",

@@ -55,6 +55,7 @@ export const firstEvents = {
   Tasks: await httpEvent("/api/v1/tasks"),
   Runtime: await httpEvent(`/api/v1/runtime/runs/${randomUUID()}`),
   Mcp: await httpEvent("/api/mcp", { jsonrpc: "2.0", id: 1, method: "tools/list" }),
+  Web: await httpEvent(`/unsubscribe/${randomUUID()}`, {}),
   Chat: await chatEvent(authorization),
   Wake: await sampleEvent("websocket-message"),
   Worker: await sampleEvent("sqs-job"),

@@ -123,8 +123,7 @@ async fn stats(ctx: Ctx, who: Caller, period: Period) -> Result<Stats> {
         model_provider: model.provider,
         summary: totals.into(),
     };
-    let of_day =
-        |(start, totals): (Time, Totals)| OfDay { date: format!("{:.10}", start.to_string()), summary: totals.into() };
+    let of_day = |(start, totals): (Time, Totals)| OfDay { date: start.date(), summary: totals.into() };
     Ok(Stats {
         summary: all.into(),
         by_model: models.into_iter().map(of_model).collect(),

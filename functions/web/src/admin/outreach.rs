@@ -30,7 +30,7 @@ struct Person {
 
 impl Person {
     fn follow_up_on(&self) -> Option<String> {
-        self.follow_up_at.map(|at| format!("{:.10}", at.to_string()))
+        self.follow_up_at.map(Time::date)
     }
 }
 

@@ -155,7 +155,7 @@ pub async fn doc(view: Arc<View>) -> Result<Page> {
     let actions = html! {
         button.icon-button type="button" data-open="move" aria-label="Move" title="Move" { (icon("folder")) }
         @if view.may("delete_doc") {
-            (act("delete_doc", json!({"docId": doc.id, "confirm": "delete doc permanently"}))
+            (act("delete_doc", json!({"docId": doc.id})).confirmed()
                 .asking("Delete this doc and its history for good?")
                 .then(view.url("/docs"))
                 .icon_button("trash", "Delete"))

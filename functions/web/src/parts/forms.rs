@@ -15,11 +15,22 @@ pub struct Act {
 }
 
 /// A form's fields are added to this input.
+/// What an operation's `confirm` must be.
+pub fn phrase(operation: &str) -> Option<&'static str> {
+    Some(trama_mcp::operation(operation)?.policy.confirmation?.phrase)
+}
+
 pub fn act(operation: &'static str, input: Value) -> Act {
     Act { operation, input, question: None, then: None, secret: None, follow_up: None }
 }
 
 impl Act {
+    /// With the phrase that the operation wants. The person is asked in the page's own words instead.
+    pub fn confirmed(mut self) -> Self {
+        self.input["confirm"] = phrase(self.operation).into();
+        self
+    }
+
     pub fn asking(self, question: impl Into<String>) -> Self {
         Self { question: Some(question.into()), ..self }
     }

@@ -2,7 +2,7 @@
 
 mod forms;
 
-pub use forms::{Act, act, check, dialog, dialog_if, field, filters, hinted, opener, select};
+pub use forms::{Act, act, check, dialog, dialog_if, field, filters, hinted, opener, phrase, select};
 use maud::{Markup, html};
 use serde::Serialize;
 use serde_json::json;

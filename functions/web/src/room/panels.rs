@@ -171,7 +171,7 @@ async fn about(view: &View, room: &Room) -> Result<Markup> {
                     (act("archive_channel", id).asking("Archive this room? It can be restored.").button("Archive"))
                 }
                 @if view.may("delete_channel") {
-                    (act("delete_channel", json!({"channelId": room.id, "confirm": "delete channel permanently"}))
+                    (act("delete_channel", json!({"channelId": room.id})).confirmed()
                         .asking(format!("Delete {} and all its messages for good?", room.title()))
                             .then(view.url(""))
                             .danger("Delete"))

@@ -174,7 +174,7 @@ async fn one(view: &View, agent: Agent) -> Result<Markup> {
         .buttons {
             @if agent.archived {
                 (act("restore_agent", id).button("Restore"))
-                (act("cleanup_agent", json!({"agentId": agent.agent_id, "confirm": "delete agent permanently"}))
+                (act("cleanup_agent", json!({"agentId": agent.agent_id})).confirmed()
                     .asking("Delete this agent for good?")
                     .then(view.path.clone())
                     .danger("Delete"))

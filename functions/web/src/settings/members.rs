@@ -14,9 +14,6 @@ use crate::{
     view::View,
 };
 
-/// The operations ask for it only where an owner is concerned, and the page asks the person.
-const OWNERSHIP: &str = "change workspace ownership";
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Invitation {
@@ -38,7 +35,7 @@ pub async fn draw(view: &View) -> Result<Markup> {
     let (members, invitations) = futures::try_join!(view.members(), invited)?;
     let roles = |count| ["guest", "member", "admin", "owner"].into_iter().take(count).map(|role| (role, words(role)));
     let people = html! { @for member in members.iter().filter(|member| member.kind == MemberKind::Person) {
-        @let who = json!({"userId": member.id, "confirm": OWNERSHIP});
+        @let who = json!({"userId": member.id, "confirm": crate::parts::phrase("transfer_ownership")});
         @let can_change = is_admin && member.id != view.me() && (is_owner || member.role != "owner");
         tr id={ "member-" (member.id) } {
             td {

@@ -75,13 +75,18 @@ struct Totals {
     name: String,
     request_count: u64,
     total_tokens: u64,
-    total_cost_nanos: u64,
+    /// Null if no request had a price.
+    total_cost_nanos: Option<u64>,
     unpriced_tokens: u64,
 }
 
 impl Totals {
+    fn nanos(&self) -> u64 {
+        self.total_cost_nanos.unwrap_or(0)
+    }
+
     fn cost(&self) -> String {
-        match (self.total_cost_nanos, self.unpriced_tokens) {
+        match (self.nanos(), self.unpriced_tokens) {
             (nanos, 0) => dollars(nanos),
             (0, _) => "Unpriced".into(),
             (nanos, _) => format!("{}, and unpriced", dollars(nanos)),
@@ -118,7 +123,7 @@ pub async fn usage(view: &View) -> Result<Markup> {
         by_model: Vec<Totals>,
     }
     let first = view.app.ctx.now().start_of_day().seconds() - (DAY * (DAYS - 1)).as_secs() as i64;
-    let days = Vec::from_iter((0..DAYS).map(|n| format!("{:.10}", (Time::from_seconds(first) + DAY * n).to_string())));
+    let days = Vec::from_iter((0..DAYS).map(|n| (Time::from_seconds(first) + DAY * n).date()));
     let Stats { summary, daily, by_model } = view.read("get_usage_stats", json!({"startDate": days[0]})).await?;
     if summary.request_count == 0 {
         return Ok(empty(
@@ -143,8 +148,8 @@ pub async fn usage(view: &View) -> Result<Markup> {
             "",
             chart(&days, &daily, |day| day.total_tokens, |tokens| format!("{tokens} tokens")),
         ))
-        @if summary.total_cost_nanos > 0 {
-            (section("Cost by day", "", chart(&days, &daily, |day| day.total_cost_nanos, dollars)))
+        @if summary.nanos() > 0 {
+            (section("Cost by day", "", chart(&days, &daily, Totals::nanos, dollars)))
         }
         (section("By model", "", table(&["Model", "Runs", "Tokens", "Cost"], "", rows)))
     })

@@ -41,7 +41,7 @@ pub async fn draw(view: &View) -> Result<Markup> {
     let name = field("Name", html! { input name="name" required; });
     let confirm = hinted(
         "Confirm",
-        "Type: delete workspace permanently",
+        &format!("Type: {}", crate::parts::phrase("delete_workspace").unwrap_or_default()),
         html! { input name="confirm" required autocomplete="off"; },
     );
     Ok(html! {

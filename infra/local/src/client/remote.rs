@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Client, Method, RequestBuilder, StatusCode, header::HeaderMap, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use trama_shared::{
+    http::file::{Bytes, CONTENT_FIELD},
     ids,
     operation::{Api, Effect, Form, Operation, Route},
     records::credentials::AGENT_PREFIX,
@@ -211,10 +212,15 @@ impl Remote {
         if route.takes_json() {
             return Ok(self.request(method, &path).headers(headers).json(&fields));
         }
+        let content = fields.remove(CONTENT_FIELD).map(|content| Bytes::try_from(cell(&content))).transpose();
+        let content = content.map_err(|problem| anyhow!("{CONTENT_FIELD}: {problem}; --upload sends a file"))?;
         let query = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(fields.iter().map(|(name, value)| (name, cell(value))))
             .finish();
-        Ok(self.request(method, &format!("{path}?{query}")).headers(headers))
+        Ok(self
+            .request(method, &format!("{path}?{query}"))
+            .headers(headers)
+            .body(content.map(|bytes| bytes.0).unwrap_or_default()))
     }
 
     /// Every page of a list whose items are in `field`.
