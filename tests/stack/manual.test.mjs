@@ -23,7 +23,12 @@ const examples = Object.fromEntries(
 
 /** By page, the blocks that are not run here. */
 const NOT_RUN = {
-  "They build, test or deploy, as CI does": { README: [0, 2], deploying: [0, 1, 2], performance: [0, 1, 2], sandbox: [0] },
+  "They build, test or deploy, as CI does": {
+    README: [0, 2],
+    deploying: [0, 1, 2],
+    performance: [0, 1, 2],
+    sandbox: [0],
+  },
   "They are answers or a synopsis": { api: [0], configuration: [0] },
   "They need another program, or a server of someone else's": { "connect-your-agent": [0, 1], mcp: [1, 2] },
   "The suite runs the command, with data of its own": { moving: [0, 1], operating: [0] },

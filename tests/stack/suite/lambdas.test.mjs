@@ -60,7 +60,9 @@ test("the suite, on Lambdas", (t) =>
     const passed = [...stdout.matchAll(/^test (\S+) \.\.\. ok$/gm)].filter(([, name]) => deployed.has(name));
     const ended = [...stdout.matchAll(/^---- \S+ stdout ----$.*?(?=^---- |^failures:)/gms)].map(([report]) => report);
     const failures = ended.filter((report) => !report.includes("only in process: "));
-    t.diagnostic(`${passed.length} passed on the Lambdas; ${ended.length - failures.length} need their server in process`);
+    t.diagnostic(
+      `${passed.length} passed on the Lambdas; ${ended.length - failures.length} need their server in process`,
+    );
     assert.ok(failures.length === 0, failures.join(""));
     assert.equal(ended.length, Number(/(\d+) failed/.exec(stdout.slice(stdout.lastIndexOf("test result:")))?.[1]));
     assert.ok(passed.length >= AT_LEAST);
