@@ -2,8 +2,16 @@
 
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
+use reqwest::Url;
 
 use crate::ids::DeliveryId;
+
+/// In lower case, with its domain in ASCII, which is all that SES takes.
+pub fn plain_address(typed: &str) -> String {
+    let address = typed.trim().to_lowercase();
+    let in_ascii = |(name, domain)| Some(format!("{name}@{}", Url::parse(&format!("http://{domain}")).ok()?.domain()?));
+    address.rsplit_once('@').filter(|(_, domain)| !domain.is_ascii()).and_then(in_ascii).unwrap_or(address)
+}
 
 #[derive(Clone, Default)]
 pub struct Mail {

@@ -18,9 +18,8 @@ use trama_tests::{
 use crate::{BINARY, http::Connection, rows};
 
 const GROWTH_GOAL: f64 = 1.2;
-/// How long a row is timed for. One that seems to miss the goal is timed again, for longer.
-const GLANCE: Duration = Duration::from_millis(60);
-const SECOND_LOOK: Duration = Duration::from_millis(600);
+const TIME_FOR_A_ROW: Duration = Duration::from_millis(150);
+const FEWEST_SAMPLES: usize = 11;
 /// Their jobs would erase blobs, which no checkpoint brings back.
 const ERASERS: [&str; 3] = ["delete_workspace", "delete_channel", "delete_native_artifact"];
 
@@ -147,9 +146,9 @@ fn median(mut values: Vec<f64>) -> f64 {
 }
 
 /// The p50 in each workspace, in milliseconds. They take turns, since the machine's speed drifts.
-async fn compare(lanes: &mut [Lane<'_>; 2], number: usize, duration: Duration) -> [f64; 2] {
+async fn compare(lanes: &mut [Lane<'_>; 2], number: usize) -> [f64; 2] {
     let (began, mut samples) = (Instant::now(), [Vec::new(), Vec::new()]);
-    while samples[0].len() < 5 || began.elapsed() < duration {
+    while samples[0].len() < FEWEST_SAMPLES || began.elapsed() < TIME_FOR_A_ROW {
         for (lane, samples) in lanes.iter_mut().zip(&mut samples) {
             samples.push(lane.time(number).await.as_secs_f64() * 1e3);
         }
@@ -164,10 +163,7 @@ pub async fn run(only: &str, messages: u64) {
     for (number, Case { interface, name, .. }) in
         small.1.iter().enumerate().filter(|(_, case)| case.name.contains(only))
     {
-        let [mut small, mut large] = compare(&mut lanes, number, GLANCE).await;
-        if large / small > GROWTH_GOAL {
-            [small, large] = compare(&mut lanes, number, SECOND_LOOK).await;
-        }
+        let [small, large] = compare(&mut lanes, number).await;
         println!("{interface:<6}{name:<36}{small:>9.3}{large:>9.3}{:>7.2}", large / small);
         results.entry(*interface).or_default().push((large, large / small));
     }

@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering},
+        atomic::{AtomicBool, Ordering},
     },
 };
 
@@ -86,13 +86,13 @@ impl Queue for TestQueue {
     }
 }
 
-/// Counts the rings that would reach a WebSocket.
-struct TestDoorbell(LocalDoorbell, AtomicUsize);
+/// Notes the rings that would reach a WebSocket.
+struct TestDoorbell(LocalDoorbell, Mutex<Vec<Topic>>);
 
 #[async_trait]
 impl Doorbell for TestDoorbell {
     async fn ring(&self, topic: &Topic) {
-        self.1.fetch_add(topic.is_for_sockets().into(), Ordering::SeqCst);
+        self.1.lock().extend(topic.is_for_sockets().then_some(*topic));
         self.0.ring(topic).await;
     }
 
@@ -129,7 +129,8 @@ impl Instance {
             worker: worker.clone(),
             passes_nudges: false.into(),
         });
-        let (traps, bell) = (Traps::around(backing.table(&faults)), Arc::new(TestDoorbell(doorbell.clone(), 0.into())));
+        let (traps, bell) =
+            (Traps::around(backing.table(&faults)), Arc::new(TestDoorbell(doorbell.clone(), Mutex::default())));
         let store = backing.folder.store(traps.clone()).unwrap();
         let ctx = Arc::new(context(store, queue.clone(), bell.clone(), settings(variables, &url), clock));
         let server = Server {
@@ -165,8 +166,8 @@ impl Instance {
         self.queue.sent.lock().clone()
     }
 
-    pub fn rings(&self) -> usize {
-        self.bell.1.load(Ordering::SeqCst)
+    pub fn rings(&self) -> Vec<Topic> {
+        self.bell.1.lock().clone()
     }
 
     pub async fn sweep(&self) -> usize {

@@ -16,7 +16,7 @@ import { root, scratchFolder, tramaBinary, withCleanup } from "./lib/workspace.m
 /** Each page's fenced blocks that are a command or an input, in order. */
 const examples = Object.fromEntries(
   ["README.md", ...readdirSync(join(root, "docs")).map((name) => `docs/${name}`)].map((path) => {
-    const blocks = readFileSync(join(root, path), "utf8").matchAll(/^```(?:sh|json|yaml|markdown)\n(.*?)^```/gms);
+    const blocks = readFileSync(join(root, path), "utf8").matchAll(/^```(?:sh|js|json|yaml|markdown)\n(.*?)^```/gms);
     return [path.replace(/^docs\/|\.md$/g, ""), [...blocks].map(([, text]) => text)];
   }),
 );
@@ -29,7 +29,8 @@ const NOT_RUN = {
     performance: [0, 1, 2],
     sandbox: [0],
   },
-  "They are answers or a synopsis": { api: [0], configuration: [0] },
+  "The story does the same, with the same client": { api: [0] },
+  "They are answers or a synopsis": { api: [1], configuration: [0] },
   "They need another program, or a server of someone else's": { "connect-your-agent": [0, 1], mcp: [1, 2] },
   "The suite runs the command, with data of its own": { moving: [0, 1], operating: [0] },
 };
@@ -62,14 +63,15 @@ test("the manual's examples work", (t) =>
     async function run(/** @type {string} */ script, variables = {}) {
       const lines = script.replaceAll("http://127.0.0.1:8787", url).replace(/^(trama login|claude|.*--follow).*/gm, "");
       const options = { cwd, env: { ...env, ...variables }, timeout: 30_000 };
-      return (await promisify(execFile)("bash", ["-euo", "pipefail", "-c", lines], options)).stdout;
+      return (await promisify(execFile)("bash", ["--norc", "-euo", "pipefail", "-c", lines], options)).stdout;
     }
     const post = async (/** @type {string} */ path, /** @type {string} */ json, options = {}) =>
       owner.post(`/api/v1/${path}`, JSON.parse(json), { status: [200, 201, 202], ...options });
 
-    assert.match(await run(example("README", 1)), /^Read \d+ characters/m);
+    assert.deepEqual([(await run(example("README", 1))).trim()], model.answersTo("capital of France"));
     await writeFile(join(cwd, "plan.pdf"), "%PDF-1.7");
     assert.match(await run(example("README", 1).split("\n")[0] + "\n" + example("workspace")), /"url"/);
+    await post("actions/create_agent", '{"name": "Ana", "kind": "external"}');
     assert.match(await run(example("cli")), /T-1/);
     assert.match(await run(example("authentication")), /"token": "hpt_/);
     assert.match(await run(example("chat")), /"type":"done"/);
@@ -80,8 +82,8 @@ test("the manual's examples work", (t) =>
     assert.ok((await post(`channels/${env.ROOM}/automations`, example("agents", 1))).next_run_at);
 
     await writeFile(join(cwd, "triage.yaml"), example("workflows"));
-    assert.match(await run(example("workflows", 1)), /"status":"completed"/);
-    assert.equal(model.answersTo("Sum up Rust from").length, 1);
+    model.follow(([system]) => `Told: ${system.content}`);
+    assert.match(await run(example("workflows", 1)), /Told: Sum up Rust from: .*A language/);
     const skill = await post("skills/install", JSON.stringify({ source: "inline", content: example("workflows", 2) }));
     assert.ok(skill.data.contentHash);
 

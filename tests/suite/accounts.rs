@@ -178,7 +178,8 @@ async fn logout_ends_one_sign_in_and_no_other() {
 
 #[tokio::test]
 async fn an_address_is_kept_in_the_form_that_mail_servers_take() {
-    let app = App::with(&[("TRAMA_REGISTRATION", "open")]).await;
+    let app =
+        App::with(&[("TRAMA_REGISTRATION", "open"), ("TRAMA_FOUNDERS", "ana@bücher.example"), Setup::WITH_MAIL]).await;
     let register = async |email| {
         app.anonymous.post("auth/register", json!({"email": email, "username": "ana", "password": PASSWORD})).await
     };
@@ -186,4 +187,6 @@ async fn an_address_is_kept_in_the_form_that_mail_servers_take() {
     register("ana@Bücher.example").await.ok();
     let ana = app.anonymous.log_in("ana@bücher.example").await;
     assert_eq!(ana.get("auth/me").await.ok()["email"], "ana@xn--bcher-kva.example");
+    trama_tests::scene::verify_email(&app, "ana@xn--bcher-kva.example").await;
+    ana.get("actions/list_founder_invites").await.ok();
 }

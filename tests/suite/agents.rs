@@ -61,7 +61,7 @@ async fn with_no_model_the_agent_says_how_to_configure_one() {
 }
 
 #[tokio::test]
-async fn a_models_failure_is_said_in_the_thread_without_the_key_and_wakes_nobody() {
+async fn a_models_failure_is_said_in_the_thread_without_the_key_and_wakes_only_those_in_a_dm() {
     let app = App::with(&[("OPENAI_API_KEY", "hunter2hunter2")]).await;
     app.model.script(|_| Answer::raw(400, json!({"error": {"message": "@owner: hunter2hunter2 has no credit"}})));
     let answer = app.owner.answer_to(&app.owner.say(&app.room, "@scout hi").await).await;
@@ -73,6 +73,11 @@ async fn a_models_failure_is_said_in_the_thread_without_the_key_and_wakes_nobody
     );
     assert!(app.owner.inbox().await.is_empty());
     assert_eq!(column(&app.owner.events(&answer["run_id"]).await, "type").last().unwrap(), "run.failed");
+
+    let dm = app.owner.open_dm(&[&text(&answer["author_id"])]).await;
+    app.owner.answer_to(&app.owner.say(&dm, "hi").await).await;
+    app.idle().await;
+    assert_eq!(app.owner.inbox().await, [text(&answer["body"])]);
 }
 
 #[tokio::test]

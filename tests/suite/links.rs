@@ -90,7 +90,10 @@ async fn a_move_is_explained_and_a_rate_limit_is_waited_out() {
         let links = app.owner.get(&format!("channels/{}/links", app.room)).await.ok();
         assert!(links.to_string().contains(cause), "{links}");
     }
-    for (seconds, visits) in [(500, 1), (101, 2)] {
+    for (seconds, reconnects, visits) in [(500, false, 1), (101, false, 2), (61, true, 3)] {
+        if reconnects {
+            app.owner.act("connect_github", json!({"token": "a token"})).await.ok();
+        }
         app.clock.advance(Duration::from_secs(seconds));
         live(&app).await;
         assert_eq!(github.visits.lock().iter().filter(|path| path.ends_with("busy")).count(), visits);

@@ -7,7 +7,7 @@ import { listenToBells } from "./doorbell.js";
 import { open } from "./dialogs.js";
 import { showRelevantFields } from "./forms.js";
 import { all, call, on, one } from "./page.js";
-import { localizeTimes, refresh, refreshAll } from "./refresh.js";
+import { age, localizeTimes, refresh, refreshAll } from "./refresh.js";
 
 /** A private room rings only those who have it open. */
 const LOOK_AT_ROOMS_EVERY = 60_000;
@@ -43,7 +43,10 @@ addEventListener("online", refreshAll);
 addEventListener("pageshow", ({ persisted }) => persisted && refreshAll());
 const pollEvery = Number(one("[data-poll]")?.dataset.poll);
 if (pollEvery) setInterval(() => !document.hidden && one("[data-poll]") && refresh("main"), pollEvery * 1000);
-setInterval(() => document.hidden || refresh("sidebar"), LOOK_AT_ROOMS_EVERY);
+setInterval(
+  () => !document.hidden && age("sidebar") >= LOOK_AT_ROOMS_EVERY && refresh("sidebar"),
+  LOOK_AT_ROOMS_EVERY / 12,
+);
 
 on("keydown", "body", (_, event) => {
   const target = /** @type {HTMLElement} */ (event.target);

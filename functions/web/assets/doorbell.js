@@ -5,8 +5,8 @@ import { refresh } from "./refresh.js";
 
 /** Under the minute after which many proxies close a silent connection. */
 const HEARTBEAT = 50_000;
-/** Any post in any public room rings the commons, and each drawing is paid for. */
-const COMMONS_PAUSE = 10_000;
+/** Any post in any public room rings the commons, and each drawing is paid for. So the pause grows while it rings. */
+const COMMONS_PAUSES = [10_000, 30_000, 60_000];
 const LONGEST_PAUSE = 15_000;
 
 /** @type {Set<string>} */
@@ -27,15 +27,16 @@ function listen(topic, pause = 500) {
   const socket = new WebSocket(url);
   const send = (/** @type {string} */ event, to = topic) =>
     socket.send(JSON.stringify({ topic: to, event, payload: {}, ref: event }));
-  let [isAnswered, isWaiting, rungAt] = [true, false, 0];
-  const beating = setInterval(() => {
+  let [isAnswered, isWaiting, rungAt, streak] = [true, false, 0, 0];
+  let beating = setTimeout(beat, HEARTBEAT);
+  function beat() {
     // A dead connection would take minutes to finish closing.
     if (!isAnswered || socket.readyState !== WebSocket.OPEN) return again();
-    isAnswered = false;
+    [isAnswered, beating] = [false, setTimeout(beat, HEARTBEAT)];
     send("heartbeat", "phoenix");
-  }, HEARTBEAT);
+  }
   function again() {
-    clearInterval(beating);
+    clearTimeout(beating);
     socket.onclose = socket.onmessage = null;
     socket.close();
     setTimeout(
@@ -46,13 +47,16 @@ function listen(topic, pause = 500) {
   socket.onopen = () => send("phx_join");
   socket.onclose = again;
   socket.onmessage = ({ data }) => {
-    isAnswered = true;
+    // Only a silent socket needs a heartbeat, each of which is paid for on AWS.
+    clearTimeout(beating);
+    [isAnswered, beating] = [true, setTimeout(beat, HEARTBEAT)];
     if (JSON.parse(data).ref === "heartbeat") return;
     // The reply to joining counts as a ring, for whatever happened before it.
     pause = 500;
     // A hidden tab keeps up only with the inbox, whose count is in its title, and is drawn when it is shown.
     if (isWaiting || (document.hidden && !topic.includes(":inbox:"))) return;
-    const wait = topic.includes(":commons:") ? rungAt + COMMONS_PAUSE - Date.now() : 0;
+    const wait = topic.includes(":commons:") ? rungAt + COMMONS_PAUSES[streak] - Date.now() : 0;
+    streak = wait > 0 ? Math.min(streak + 1, COMMONS_PAUSES.length - 1) : 0;
     isWaiting = true;
     setTimeout(() => {
       [isWaiting, rungAt] = [false, Date.now()];

@@ -23,12 +23,17 @@ export function localizeTimes(within) {
 
 /** @type {Record<string, number>} */
 const latest = {};
+const askedAt = { main: Date.now(), sidebar: Date.now() };
+
+/** How many milliseconds ago a region was last asked for. */
+export const age = (/** @type {Region} */ region) => Date.now() - askedAt[region];
 
 /**
  * A failure leaves the page as it is. The next ring or look makes up for it.
  * @param {Region} region
  */
 export async function redraw(region) {
+  askedAt[region] = Date.now();
   const turn = (latest[region] = (latest[region] ?? 0) + 1);
   const response = await fetch(location.href, { headers: { "x-region": region } }).catch(() => undefined);
   if (response?.url && new URL(response.url).pathname === "/login") return location.assign(response.url);

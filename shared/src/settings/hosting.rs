@@ -42,7 +42,11 @@ impl Hosting {
         let (has_plans, stripe) = (variables.chooses("TRAMA_PLANS", "on", "off")?, Stripe::read(variables)?);
         ensure!(has_plans || stripe.prices.is_empty(), "TRAMA_STRIPE_PRICES needs TRAMA_PLANS=on");
         Ok(Self {
-            founders: variables.list("TRAMA_FOUNDERS").iter().map(|address| address.to_lowercase()).collect(),
+            founders: variables
+                .list("TRAMA_FOUNDERS")
+                .iter()
+                .map(|address| crate::mail::plain_address(address))
+                .collect(),
             own_workspaces: variables.list("TRAMA_OWN_WORKSPACES"),
             has_plans,
             free_credits: credits("TRAMA_FREE_CREDITS", 100)?,

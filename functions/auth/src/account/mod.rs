@@ -206,20 +206,13 @@ impl TryFrom<String> for Email {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let address = text.trim().to_lowercase();
         let plain = Options::default().without_display_text().without_domain_literal();
-        let is_valid = address.len() <= 254 && EmailAddress::parse_with_options(&address, plain).is_ok();
-        let (name, domain) = address.rsplit_once('@').filter(|_| is_valid).ok_or("must be an e-mail address")?;
-        // SES takes only ASCII, and a domain has a form in that.
-        if address.is_ascii() {
-            return Ok(Self(address));
+        let is_valid = |address: &str| address.len() <= 254 && EmailAddress::parse_with_options(address, plain).is_ok();
+        match trama_shared::mail::plain_address(&text) {
+            address if !is_valid(text.trim()) || !is_valid(&address) => Err("must be an e-mail address"),
+            address if !address.is_ascii() => Err("must have only ASCII before its @, and a real domain"),
+            address => Ok(Self(address)),
         }
-        let url = reqwest::Url::parse(&format!("http://{domain}")).ok().filter(|_| name.is_ascii());
-        let domain = url
-            .as_ref()
-            .and_then(reqwest::Url::domain)
-            .ok_or("must have only ASCII before its @, and a real domain")?;
-        Ok(Self(format!("{name}@{domain}")))
     }
 }
 

@@ -85,7 +85,8 @@ async fn find(ctx: Ctx, _: Caller, Find { q }: Find) -> Result<Found> {
         let (person, _) = all.entry(contact.email.clone()).or_default();
         *person = std::mem::take(person).with(contact);
     }
-    let wanted = q.as_deref().unwrap_or_default().to_lowercase();
+    let wanted =
+        Vec::from_iter(q.as_deref().unwrap_or_default().split_whitespace().map(trama_shared::mail::plain_address));
     let is_match = |(Person { email, name, notes, .. }, username): &(Person, String)| {
         let text = [email, username]
             .into_iter()
@@ -93,7 +94,7 @@ async fn find(ctx: Ctx, _: Caller, Find { q }: Find) -> Result<Found> {
             .chain(notes)
             .fold(String::new(), |text, part| text + " " + part)
             .to_lowercase();
-        wanted.split_whitespace().all(|word| text.contains(word))
+        wanted.iter().all(|word| text.contains(word))
     };
     let mut people = Vec::from_iter(all.into_values().filter(is_match).map(|(person, _)| person));
     people.sort_by_key(|person| {

@@ -92,6 +92,11 @@ impl Notify {
         (!job.is_done()).then_some(job)
     }
 
+    /// For a message whose mentions do not count.
+    pub fn of_a_dm(id: MessageId, message: &Message) -> Option<Self> {
+        id.place().room.is_dm().then(|| Self { everyone: Some(Reason::Dm), ..Self::nobody(id, message) })
+    }
+
     pub fn only(id: MessageId, message: &Message, members: Vec<MemberId>, reason: Reason) -> Option<Self> {
         (!members.is_empty()).then(|| Self { only: Some((members, reason)), ..Self::nobody(id, message) })
     }

@@ -12,6 +12,7 @@ use trama_shared::{
     principal::Caller,
     secrets::{self, Sealed},
     store::{Key, Write},
+    time::Time,
 };
 
 use super::webhook;
@@ -36,10 +37,12 @@ pub fn operations() -> Vec<Operation> {
     ]
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Connection {
-    token: Option<Sealed>,
+    pub(super) token: Option<Sealed>,
     pub webhook_secret: Sealed,
+    /// GitHub has refused more requests until then.
+    pub limited_until: Option<Time>,
 }
 
 impl Connection {
@@ -82,7 +85,7 @@ struct Connected {
 async fn connect(ctx: Ctx, who: Caller, input: Connect) -> Result<Change<Connected>> {
     let (workspace, secret) = (who.workspace.id, secrets::mint("", &[]).expose_secret().to_owned());
     let token = input.token.map(|token| ctx.signer.seal(&workspace, &token)).transpose()?;
-    let connection = Connection { token, webhook_secret: ctx.signer.seal(&workspace, &secret)? };
+    let connection = Connection { token, webhook_secret: ctx.signer.seal(&workspace, &secret)?, limited_until: None };
     let output = Connected {
         webhook_url: format!("{}{}/{workspace}", ctx.settings.public_url, webhook::PATH),
         webhook_secret: secret,

@@ -39,9 +39,6 @@ pub struct Live {
     /// Why GitHub could not be asked. The rest is then as it was before.
     error: Option<String>,
     pub checked_at: Time,
-    /// While GitHub limits the workspace's requests, when it will be asked again.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    resumes_at: Option<Time>,
     etag: Option<String>,
 }
 
@@ -65,7 +62,6 @@ impl Live {
             updated_at: text("/updated_at").and_then(|time| time.parse().ok()),
             error: None,
             checked_at,
-            resumes_at: None,
             etag: None,
         }
     }
@@ -73,33 +69,38 @@ impl Live {
 
 /// The links, after asking about those that have gone longest without.
 pub async fn refreshed(ctx: &Context, workspace: WorkspaceId, mut rows: Vec<Row<Link>>) -> Result<Vec<Link>> {
-    let due = |row: &Row<Link>| {
-        row.live
-            .as_ref()
-            .map(|live| (live.checked_at + FRESH_FOR).max(live.resumes_at.unwrap_or_default()))
-            .unwrap_or_default()
-    };
-    rows.sort_by_key(due);
-    let stale = rows.iter().take(ASKED_AT_ONCE).take_while(|row| due(row) <= ctx.now()).count();
+    let checked_at = |row: &Row<Link>| row.live.as_ref().map(|live| live.checked_at).unwrap_or_default();
+    rows.sort_by_key(checked_at);
+    let stale = rows.iter().take(ASKED_AT_ONCE).take_while(|row| checked_at(row) + FRESH_FOR <= ctx.now()).count();
     if stale > 0
         && let Some(connection) = ctx.store.get(Connection::key(workspace)).await?
+        && connection.limited_until <= Some(ctx.now())
     {
         let token = connection.token(ctx, workspace);
         let refresh = async |row: &mut Row<Link>| {
-            row.data.live = Some(ask(ctx, row, token.as_ref()).await?);
-            match ctx.store.commit(vec![Write::replace(row, &row.data)]).await {
-                // Someone else has as good an answer.
-                Err(error) if error.kind == Kind::Contended => Ok(()),
-                outcome => outcome,
-            }
+            let (live, limited_until) = ask(ctx, row, token.as_ref()).await?;
+            row.data.live = Some(live);
+            note(ctx, Write::replace(row, &row.data)).await.map(|()| limited_until)
         };
-        try_join_all(rows[..stale].iter_mut().map(refresh)).await?;
+        let limits = try_join_all(rows[..stale].iter_mut().map(refresh)).await?;
+        if let limited_until @ Some(_) = limits.into_iter().max().flatten() {
+            note(ctx, Write::replace(&connection, &Connection { limited_until, ..connection.data.clone() })).await?;
+        }
     }
     Ok(rows.into_iter().map(|row| row.data).collect())
 }
 
-async fn ask(ctx: &Context, link: &Link, token: Option<&SecretString>) -> Result<Live> {
-    let known = Live { checked_at: ctx.now(), error: None, resumes_at: None, ..link.live.clone().unwrap_or_default() };
+async fn note(ctx: &Context, write: Write) -> Result<()> {
+    match ctx.store.commit(vec![write]).await {
+        // Someone else has as good an answer.
+        Err(error) if error.kind == Kind::Contended => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// With the end of a rate limit, if it has met one.
+async fn ask(ctx: &Context, link: &Link, token: Option<&SecretString>) -> Result<(Live, Option<Time>)> {
+    let known = Live { checked_at: ctx.now(), error: None, ..link.live.clone().unwrap_or_default() };
     let rest = match &link.target {
         Target::Repo => String::new(),
         Target::Branch { branch } => format!("/branches/{}", utf8_percent_encode(branch, NON_ALPHANUMERIC)),
@@ -110,17 +111,15 @@ async fn ask(ctx: &Context, link: &Link, token: Option<&SecretString>) -> Result
     if let Some(etag) = &known.etag {
         request = request.header(header::IF_NONE_MATCH, etag);
     }
+    let mut limited_until = None;
     let answer = async {
         let response = request.send().await.map_err(outbound::problem)?;
         if response.status() == StatusCode::NOT_MODIFIED {
             return Ok(known.clone());
         }
-        if let Some(until) = end_of_limit(&response, ctx.now()) {
-            return Ok(Live {
-                error: Some("GitHub is limiting requests".into()),
-                resumes_at: Some(until),
-                ..known.clone()
-            });
+        limited_until = end_of_limit(&response, ctx.now());
+        if let Some(until) = limited_until {
+            return Err(format!("is limiting requests until {until}"));
         }
         if response.status().is_redirection() {
             return Err(MOVED.into());
@@ -130,7 +129,8 @@ async fn ask(ctx: &Context, link: &Link, token: Option<&SecretString>) -> Result
             .map_err(|_| "sent no JSON")?;
         Ok::<_, String>(Live { etag, ..Live::of(&link.target, &object, known.checked_at) })
     };
-    Ok(answer.await.unwrap_or_else(|problem| Live { error: Some(format!("GitHub {problem}")), ..known }))
+    let live = answer.await.unwrap_or_else(|problem| Live { error: Some(format!("GitHub {problem}")), ..known });
+    Ok((live, limited_until))
 }
 
 /// GitHub may ban those who keep asking before then.

@@ -155,7 +155,7 @@ impl<'a> Composer<'a> {
             }
             Voice::Failure { run } => {
                 message.run = Some(run);
-                (None, Some(Chain { is_automated: true, ..own }))
+                (Notify::of_a_dm(id, message), Some(Chain { is_automated: true, ..own }))
             }
             Voice::Notice | Voice::Alert => {
                 message.kind = MessageKind::Notice;

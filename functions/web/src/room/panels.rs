@@ -154,7 +154,7 @@ async fn about(view: &View, room: &Room) -> Result<Markup> {
         }
         (section("Links", "", links))
         (project)
-        @if !view.is_guest() {
+        @if !view.is_guest() && !room.archived {
             (section("Agents here", "", html! {
                 .buttons {
                     (setting("automations", "Automations"))

@@ -154,8 +154,8 @@ async fn one(view: &View, agent: Agent) -> Result<Markup> {
         (field("Name", html! { input name="name" required value=(agent.name); }))
         @if is_hosted {
             (equipment(view, &agent).await?)
-        } @else if agent.kind == "remote" {
-            (hinted("A new URL", "Each summons is sent there, signed with a new secret.", html! {
+        } @else {
+            (hinted("A new URL", "With one it is a remote agent: each summons is sent there, signed with a new secret.", html! {
                 input name="url" type="url";
             }))
         }

@@ -104,8 +104,12 @@ async fn challenge(remote: &Remote) -> anyhow::Result<String> {
 async fn streaming(remote: &Remote) -> anyhow::Result<String> {
     let (session, began) = (format!("doctor-{}", ids::random()), Instant::now());
     let question = json!({"sessionId": session, "message": "Count from 1 to 40, in words."});
-    let mut response =
-        remote.request(Method::POST, "/api/v1/chat/stream").json(&question).send().await?.error_for_status()?;
+    let mut response = remote.request(Method::POST, "/api/v1/chat/stream").json(&question).send().await?;
+    let status = response.status();
+    if !status.is_success() {
+        let refusal: Value = response.json().await.unwrap_or_default();
+        bail!("it answered {status}: {}", cell(&refusal["error"]["message"]));
+    }
     let (has_length, mut bytes, mut arrivals) = (response.content_length().is_some(), Vec::new(), Vec::new());
     while let Some(piece) = response.chunk().await? {
         bytes.extend_from_slice(&piece);
