@@ -303,6 +303,9 @@ Globals:
         TRAMA_WAKE_ENDPOINT: !Sub https://${WakeApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}/websocket
         TRAMA_MODEL: !Ref Model
         TRAMA_MODELS: !Ref Models
+        # For all, so that none can fall back to a provider that the operator has not chosen.
+        OPENAI_BASE_URL: !Ref ModelBaseUrl
+        ANTHROPIC_BASE_URL: !Ref AnthropicBaseUrl
         TRAMA_MODEL_TIMEOUT: !Ref ModelTimeout
         WEB_SEARCH_PROVIDER: !Ref WebSearchProvider
         TRAMA_SKILL_SIGNERS: !Ref SkillSigners
@@ -483,9 +486,7 @@ Resources:
       Environment:
         Variables:
           TRAMA_RESPONSE_MODE: !Ref ChatResponseMode
-          OPENAI_BASE_URL: !Ref ModelBaseUrl
           OPENAI_API_KEY: !If [HasModelKey, !Sub "{{resolve:secretsmanager:${ModelKeySecret}}}", ""]
-          ANTHROPIC_BASE_URL: !Ref AnthropicBaseUrl
           ANTHROPIC_API_KEY: !If [HasAnthropicKey, !Sub "{{resolve:secretsmanager:${AnthropicKeySecret}}}", ""]
 
   # The chat binary again, for its routes that need no streaming. It has the keys so that it can try them.
@@ -497,9 +498,7 @@ Resources:
       LoggingConfig: { LogGroup: !Ref StatusLogs }
       Environment:
         Variables:
-          OPENAI_BASE_URL: !Ref ModelBaseUrl
           OPENAI_API_KEY: !If [HasModelKey, !Sub "{{resolve:secretsmanager:${ModelKeySecret}}}", ""]
-          ANTHROPIC_BASE_URL: !Ref AnthropicBaseUrl
           ANTHROPIC_API_KEY: !If [HasAnthropicKey, !Sub "{{resolve:secretsmanager:${AnthropicKeySecret}}}", ""]
 
   WorkerFunction:
@@ -514,9 +513,7 @@ Resources:
       EventInvokeConfig: { MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60 } # the next sweep is the retry
       Environment:
         Variables:
-          OPENAI_BASE_URL: !Ref ModelBaseUrl
           OPENAI_API_KEY: !If [HasModelKey, !Sub "{{resolve:secretsmanager:${ModelKeySecret}}}", ""]
-          ANTHROPIC_BASE_URL: !Ref AnthropicBaseUrl
           ANTHROPIC_API_KEY: !If [HasAnthropicKey, !Sub "{{resolve:secretsmanager:${AnthropicKeySecret}}}", ""]
           TRAMA_SES_CONFIGURATION_SET: !If [SendsMail, !Ref MailSettings, ""]
       Events:

@@ -172,6 +172,8 @@ test("keys are generated, and reach only the functions that need them, by refere
     }
   }
   assert.equal(lambda("Worker").Environment.Variables.OPENAI_API_KEY, "");
+  const own = resources({ ModelBaseUrl: "https://models.example.com" });
+  for (const name of FUNCTIONS) assert.match(lambda(name, own).Environment.Variables.OPENAI_BASE_URL, /example/);
   assert.doesNotMatch(JSON.stringify(transformed.Outputs), /resolve:/);
 });
 

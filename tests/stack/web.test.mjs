@@ -217,6 +217,11 @@ test("a page loses nothing of the person's, and undoes nothing of anyone else's"
       await page.goto(`${base}/settings/tools`);
       await page.getByLabel("Approver of create_task").press("ArrowDown");
       await act("set_tool_policy", { toolId: "create_task", approval: "denied" });
+      await page.evaluate(`new Promise((drawn) => {
+        let regions = 0;
+        document.addEventListener("drawn", () => ++regions === 2 && drawn());
+        dispatchEvent(new Event("online"));
+      })`);
       await submit(page, {}, "Apply");
       await sees(page, "Saved");
       const { approval, approverRole } = await policy();

@@ -24,6 +24,7 @@ async fn cookies_work_only_on_pages_and_change_nothing_without_the_csrf_token() 
     let personal = json!({"accessToken": app.owner.connect("admin").await.token, "refreshToken": "x"});
     assert_eq!(app.anonymous.with_header("x-csrf-token", "none").post("/session", personal).await.status, 401);
     assert_eq!(browser.post("/do/login", json!({})).await.status, 404);
+    assert_eq!(browser.post("/do/chat", json!({"message": "hi"})).await.status, 404);
     browser.post("/do/post_message", post).await.ok();
 
     let policy = browser.get("").await.headers["content-security-policy"].to_str().unwrap().to_owned();

@@ -27,8 +27,10 @@ pub fn operations() -> Vec<Operation> {
             "Whether each provider answers now.",
             |ctx: Ctx, who: Caller, _: Nothing| async move { health(&ctx, &who.workspace).await },
         )
+        .reaching_a_provider()
         .route(route(Method::Get, "/health")),
         Operation::read("list_providers", "The providers that have a model, and whether each answers.", providers)
+            .reaching_a_provider()
             .route(route(Method::Get, "/providers/list")),
         Operation::read(
             "get_default_model",

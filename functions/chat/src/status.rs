@@ -30,6 +30,7 @@ pub fn operations() -> Vec<Operation> {
             "The service's state. With a credential, that of its store and models too.",
             status,
         )
+        .reaching_a_provider()
         .route(get("/api/v1/status"))
         .route(get("/api/v1/status/page").form(Form::Page("Status"))),
     ]

@@ -39,6 +39,7 @@ pub fn operations() -> Vec<Operation> {
     let description = "Send a message to the model and get its answer. A session's turns go one at a time.";
     vec![
         Operation::of_a_run("chat", description, chat)
+            .reaching_a_provider()
             .route(route("/api/v1/chat").or_pending())
             .route(route("/api/v1/chat/stream").form(Form::Events))
             .not_for_guests()

@@ -128,7 +128,7 @@ async function conclude(source, output) {
   // A task that has changed its column is a new element.
   if (focused && !source.isConnected) one(`[aria-label="${CSS.escape(focused)}"]`)?.focus();
   if (source instanceof HTMLFormElement) {
-    source.classList.remove("by-keys");
+    source.removeAttribute("data-by-keys");
     source.reset();
     showRelevantFields();
     if (!dialog) toast("Saved");
@@ -168,9 +168,11 @@ on("click", "button[data-do]", (button) => perform(button, declared(button)));
 on(
   "keydown",
   ".instant select",
-  ({ form }, { key }) => /^(Arrow.*|Home|End|Page.*|\S)$/.test(key) && form.classList.add("by-keys"),
+  ({ form }, { key }) => /^(Arrow.*|Home|End|Page.*|\S)$/.test(key) && form.toggleAttribute("data-by-keys", true),
 );
-on("pointerdown", ".instant select", ({ form }) => form.classList.remove("by-keys"));
-on("change", "form", (form) => (form.matches(".instant:not(.by-keys)") ? form.requestSubmit() : showRelevantFields()));
+on("pointerdown", ".instant select", ({ form }) => form.removeAttribute("data-by-keys"));
+on("change", "form", (form) =>
+  form.matches(".instant:not([data-by-keys])") ? form.requestSubmit() : showRelevantFields(),
+);
 on("input", "form.guarded", (form) => form.classList.add("unsaved"));
 addEventListener("beforeunload", (event) => one(".unsaved") && event.preventDefault());

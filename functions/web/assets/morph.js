@@ -1,7 +1,7 @@
 // Makes an element like its new drawing while changing as little as it can, so that focus, scroll and typing stay.
 
 /** The reader's own doing, which the server knows nothing of. */
-const KEPT_ATTRIBUTES = ["open", "aria-busy", "data-first-unread"];
+const KEPT_ATTRIBUTES = ["open", "aria-busy", "data-first-unread", "data-by-keys"];
 
 /** @param {Node} node */
 const keyOf = (node) => (node instanceof Element && node.getAttribute("id")) || "";

@@ -83,7 +83,7 @@ where
 
 async fn run(app: &App, proof: Proof, name: &str, input: Fields, client: Option<&str>) -> Result<Reply> {
     let operation = Some(app.operation(name)?)
-        .filter(|operation| !operation.is_public())
+        .filter(|operation| !operation.is_public() && !operation.reaches_a_provider)
         .ok_or_else(|| Error::not_found("Command"))?;
     operation
         .call(&app.ctx, Call { proof: Some(proof), input, client: client.map(Into::into), ..Call::default() })

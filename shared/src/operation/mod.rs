@@ -89,6 +89,8 @@ pub struct Operation {
     pub only_adds: bool,
     /// Whether a model may call it.
     pub is_agent_tool: bool,
+    /// Whether the request itself calls a model's provider. On AWS, only its own function has the keys for that.
+    pub reaches_a_provider: bool,
     pub audit: Option<Audit>,
     /// Whether a retry key gets the first answer again, rather than a second effect.
     pub keeps_receipts: bool,
@@ -190,6 +192,7 @@ impl Operation {
             says_if_found: false,
             only_adds: false,
             is_agent_tool: false,
+            reaches_a_provider: false,
             audit: None,
             keeps_receipts: effect == Effect::Write,
             deprecation: None,
@@ -241,6 +244,10 @@ impl Operation {
 
     pub fn agent_tool(self) -> Self {
         Self { is_agent_tool: true, ..self }
+    }
+
+    pub fn reaching_a_provider(self) -> Self {
+        Self { reaches_a_provider: true, ..self }
     }
 
     /// Enters its calls in the workspace's action record, with these fields of its input and output and no others.

@@ -107,7 +107,7 @@ impl Scene {
             for (_, request) in &mut requests {
                 request.headers.extend(client.token.iter().map(|token| ("authorization", format!("Bearer {token}"))));
             }
-            requests.extend(session.map(|(browser, csrf)| {
+            requests.extend(session.filter(|_| !operation.reaches_a_provider).map(|(browser, csrf)| {
                 let headers = [&browser.client.headers[..], &[("x-csrf-token", csrf.clone())]].concat();
                 (Door::Page, Request { headers, ..post(format!("{}/do/{}", browser.base, operation.name), &input) })
             }));

@@ -21,6 +21,12 @@ const LEFT_OUT = {
     "streaming::a_turn_whose_client_leaves",
     "streaming::deltas_arrive_as_they_are_made",
   ],
+  "Apps have a domain of their own, which the emulator lacks": [
+    "artifacts::a_preview_is_for",
+    "artifacts::deleting_an_app",
+    "artifacts::moving_is_atomic",
+    "artifacts::the_kept_version",
+  ],
   "The emulator answers OPTIONS itself": ["discovery::a_page_of_any_origin"],
   "API Gateway changes the request, as docs/compatibility.md says": [
     "bad_input::a_bad_body_is_refused",
