@@ -63,7 +63,8 @@ impl Month<'_> {
             _ => 1.0,
         };
         // Each ring reads its topic's subscribers, and pings them.
-        let (rings, pings) = (each(rung.len() as f64), each(rung.iter().map(listeners).sum()));
+        let (rings, pings) =
+            (each(rung.len() as f64), each(rung.iter().map(listeners).fold(0.0, |sum, more| sum + more)));
         let reads = reads + rings;
         let seconds = wait + SECONDS_OF_WORK + SECONDS_FOR_A_CALL * (calls + queued + 2.0 * rings);
         let million = reads * READ_UNITS
