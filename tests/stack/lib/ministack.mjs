@@ -170,7 +170,6 @@ export async function deploy(defer, model) {
       for (const pid of workers) process.kill(pid, "SIGKILL");
       const all = (await Promise.all(["JobsQueue", "RunsQueue"].map(messagesIn))).flat();
       for (const { MessageId, ReceiveCount } of all) if (ReceiveCount > 0) orphans.add(MessageId);
-      console.log("ORPHANS", JSON.stringify(all));
     },
     /** Every line that the functions have logged. */
     async functionLog() {
