@@ -89,12 +89,6 @@ macro_rules! string_like {
             }
         }
 
-        impl<const MAX: usize> std::fmt::Display for $name<MAX> {
-            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                f.write_str(&self.0)
-            }
-        }
-
         impl<const MAX: usize> From<$name<MAX>> for String {
             fn from(text: $name<MAX>) -> String {
                 text.0

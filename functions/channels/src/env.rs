@@ -11,7 +11,7 @@ use trama_shared::{
     input::{Choice, Line, Text},
     operation::{Change, Done, Method, Operation, Route},
     principal::Caller,
-    redaction::{self},
+    redaction,
     secrets::Sealed,
     store::{Key, Row, Write, to_json},
     time::Time,

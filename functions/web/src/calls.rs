@@ -114,7 +114,7 @@ async fn download(Asked { app, proof, params, .. }: Asked, operation: &str) -> R
 
 async fn list_tools(Asked { app, proof, .. }: Asked) -> Result<Response> {
     let who = proof.verify(&app.ctx, Vec::new()).await?;
-    let allowed = app.operations.values().filter(|operation| operation.authorize(&who).is_ok());
+    let allowed = trama_mcp::catalogue().iter().filter(|operation| operation.authorize(&who).is_ok());
     let mut tools = Vec::from_iter(allowed.filter_map(|operation| PageTool::of(operation)));
     tools.sort_by_key(|tool| tool.name);
     Ok(response::json(200, to_json(&tools)))

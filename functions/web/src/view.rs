@@ -18,7 +18,6 @@ use crate::model::{Member, Room};
 #[derive(Clone)]
 pub struct App {
     pub ctx: Ctx,
-    pub operations: Arc<HashMap<&'static str, Arc<Operation>>>,
 }
 
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
@@ -27,12 +26,11 @@ fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
 
 impl App {
     pub fn new(ctx: &Ctx) -> Self {
-        let operations = trama_mcp::catalogue().iter().map(|operation| (operation.name, operation.clone()));
-        Self { ctx: ctx.clone(), operations: Arc::new(operations.collect()) }
+        Self { ctx: ctx.clone() }
     }
 
     pub fn operation(&self, name: &str) -> Result<&Arc<Operation>> {
-        self.operations.get(name).ok_or_else(|| Error::not_found("Command"))
+        trama_mcp::operation(name).ok_or_else(|| Error::not_found("Command"))
     }
 
     pub async fn read<T: DeserializeOwned>(&self, name: &str, call: Call) -> Result<T> {

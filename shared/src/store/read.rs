@@ -121,8 +121,7 @@ impl Store {
     }
 
     pub async fn get_each<T: DeserializeOwned>(&self, keys: Vec<Key<T>>) -> Result<Vec<T>> {
-        let addresses: Vec<_> = keys.iter().map(|key| key.address.clone()).collect();
-        self.get_all(addresses).await?.each(keys)
+        Ok(self.get_rows(keys).await?.into_iter().flatten().map(|row| row.data).collect())
     }
 
     /// What is at each of `keys`, in their order.

@@ -5,7 +5,7 @@ mod checks;
 mod node;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     ops::Range,
     sync::{Arc, atomic::Ordering::SeqCst},
     time::{Duration, Instant},
@@ -20,7 +20,7 @@ use trama::{DataFolder, LocalDoorbell};
 use trama_shared::{
     Context, Ctx, Result,
     job::{self, LEASE},
-    operation::{Call, Operation},
+    operation::Call,
     principal::Proof,
 };
 
@@ -53,7 +53,6 @@ pub enum Bug {
 pub struct Simulation {
     app: App,
     start: TempDir,
-    operations: HashMap<&'static str, Arc<Operation>>,
     owner: String,
     ana: String,
 }
@@ -73,8 +72,7 @@ impl Simulation {
         app.server.ctx.http_client().await.unwrap();
         let start = TempDir::new().unwrap();
         app.sqlite().copy_to(&start.path().join("trama.db")).unwrap();
-        let operations = trama_mcp::catalogue().iter().map(|operation| (operation.name, operation.clone())).collect();
-        Self { app, start, operations, owner: owner.token.unwrap(), ana: ana.token.unwrap() }
+        Self { app, start, owner: owner.token.unwrap(), ana: ana.token.unwrap() }
     }
 
     /// Gives the first broken promise, with its seed.
@@ -145,7 +143,7 @@ impl<'a> Trial<'a> {
         let ctx = self.instance();
         let (proof, input) = (Some(Proof::from_bearer(&ctx, token, None)?), input.as_object().unwrap().clone());
         let call = Call { proof, input, retry_key: key.map(Into::into), ..Call::default() };
-        Ok(self.simulation.operations[operation].call(&ctx, call).await?.data().parse().unwrap())
+        Ok(trama_mcp::operation(operation).unwrap().call(&ctx, call).await?.data().parse().unwrap())
     }
 
     /// As a client does: with one key, until there is an answer.

@@ -24,11 +24,11 @@ impl Letter {
     pub fn of_gift(ctx: &Context, contact: &Contact, gift: &Gift) -> Self {
         let terms = format!(
             "{} has given you {}, with {} credits a month for one workspace. The gift starts when you accept it, which you can do \
-            until {:.10}. Credits that you do not use in a month lapse. No card is needed, and nothing renews.",
+            until {}. Credits that you do not use in a month lapse. No card is needed, and nothing renews.",
             gift.giver,
             Gift::describe(gift.plan, gift.months),
             gift.monthly.0,
-            gift.expires_at.to_string(),
+            gift.expires_at.date(),
         );
         let body = Vec::from_iter(gift.note.as_deref().into_iter().chain([&*terms])).join("\n\n");
         Self::new(ctx, contact, &gift.subject, &body, Some(&gift.url(ctx)))

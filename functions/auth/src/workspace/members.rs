@@ -8,9 +8,11 @@ use trama_shared::{
     input::{Nothing, Paging},
     operation::{Change, Done, Operation},
     principal::{Caller, Principal},
-    records::MemberView,
-    records::rooms::present,
-    records::workspace::{Member, MemberKind, Role, Workspace},
+    records::{
+        MemberView,
+        rooms::present,
+        workspace::{Member, MemberKind, Role, Workspace},
+    },
     store::{More, Row, Write},
 };
 

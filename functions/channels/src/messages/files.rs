@@ -13,7 +13,7 @@ use trama_shared::{
     operation::{Change, Form, Method, Operation, Route},
     principal::Caller,
     records::{rooms::EnteredRoom, workspace::Member},
-    store::{Partition, Store, Write},
+    store::{Partition, Row, Store, Write},
 };
 
 use crate::rooms;
@@ -142,10 +142,9 @@ pub async fn attach(
         return Err(Error::invalid_field("fileIds", format!("must name at most {MAX_PER_MESSAGE} files, each once")));
     }
     let keys = Vec::from_iter(files.iter().map(|file| uploads(room.workspace, room.id).key(file)));
-    let items = ctx.store.get_all(Vec::from_iter(keys.iter().map(|key| key.address.clone()))).await?;
-    let attach = |key| {
-        let upload =
-            items.get::<Upload>(key)?.filter(|upload| upload.uploader == author.id && upload.message.is_none());
+    let found = ctx.store.get_rows(keys).await?;
+    let attach = |upload: Option<Row<Upload>>| {
+        let upload = upload.filter(|upload| upload.uploader == author.id && upload.message.is_none());
         let upload = upload.ok_or_else(|| {
             Error::invalid_field("fileIds", "must name files that you uploaded to this room and have not yet posted")
         })?;
@@ -153,7 +152,7 @@ pub async fn attach(
         commit.write(Write::discard(job::Record::key(room.workspace, JobId(upload.attachment.id.0))));
         Ok(upload.data.attachment)
     };
-    keys.into_iter().map(attach).collect()
+    found.into_iter().map(attach).collect()
 }
 
 /// Adds the writes that make a deleted message's files unreadable, and the jobs that erase them.

@@ -8,8 +8,8 @@ use trama_shared::{
     input::{ListCursor, ListLimit, Paging},
     operation::{Change, Done, Method, Operation, Route},
     principal::{Caller, Principal},
-    records::MemberView,
     records::{
+        MemberView,
         rooms::{EnteredRoom, Room, Seat, Visibility, present},
         workspace::{Member, Role},
     },

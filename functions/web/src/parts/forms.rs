@@ -14,12 +14,12 @@ pub struct Act {
     follow_up: Option<Value>,
 }
 
-/// A form's fields are added to this input.
 /// What an operation's `confirm` must be.
 pub fn phrase(operation: &str) -> Option<&'static str> {
     Some(trama_mcp::operation(operation)?.policy.confirmation?.phrase)
 }
 
+/// A form's fields are added to this input.
 pub fn act(operation: &'static str, input: Value) -> Act {
     Act { operation, input, question: None, then: None, secret: None, follow_up: None }
 }

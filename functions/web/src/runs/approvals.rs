@@ -92,7 +92,7 @@ impl Request {
                 h3 {
                     (icon("shield"))
                     @if let Some(tool) = tool_id { "Use " code { (tool) } } @else { "Go on" }
-                    (badge(json!(self.status).as_str().unwrap_or_default()))
+                    (badge(self.status))
                 }
                 @if let Some(reason) = &self.reason {
                     p.quiet { (reason) "." " For " (names.of(self.requested_by)) "." }
